@@ -7,7 +7,7 @@ SETUP := $(if $(filter .venv/bin/python,$(PYTHON)),.venv/installed)
 RECORDED := VECADD_RECORDED=1 VECADD_CARD= CUDA_VISIBLE_DEVICES=
 HAS_GPU := $(PYTHON) -c "import sys, torch; sys.exit(not torch.cuda.is_available())"
 
-.PHONY: book lab test lint unit notebooks live installed outputs
+.PHONY: book lab test lint unit notebooks released live installed outputs
 
 book: $(SETUP)
 	$(PYTHON) -c "from jupyter_book.cli.main import main; main()" build -W --all .
@@ -17,7 +17,7 @@ lab: $(SETUP)
 	$(PYTHON) -m jupyterlab --allow-root --notebook-dir=. chapters/01_the_floor.ipynb
 
 # A stale record is reported but passes, so that work can land between GPU runs.
-test: lint unit notebooks live installed
+test: lint unit notebooks released live installed
 	$(PYTHON) -m vecadd record --check || test $$? = 1
 
 lint: $(SETUP)
@@ -27,10 +27,13 @@ lint: $(SETUP)
 
 # One process on a GPU, where the tests need all of the card's memory.
 unit: $(SETUP)
-	$(PYTHON) -m pytest $$($(HAS_GPU) || echo --numprocesses=2)
+	$(PYTHON) -m pytest --ignore=tests/released $$($(HAS_GPU) || echo --numprocesses=2)
 
 notebooks: $(SETUP)
 	$(RECORDED) $(PYTHON) -m pytest -n 2 --dist loadscope --nbval chapters
+
+released: $(SETUP)
+	$(PYTHON) -m pytest -n 2 tests/released
 
 live: $(SETUP)
 	@if $(HAS_GPU); then VECADD_RECORDED=0 $(PYTHON) -m pytest --nbval-lax chapters; \
