@@ -3,10 +3,10 @@
 from markdown_tables import MARKS, table, us_of
 from vecadd import experiments
 from vecadd.display import Row
-from vecadd.measuring.layouts import HEADLINE, LAYOUTS
-from vecadd.measuring.record import Record
-from vecadd.measuring.result import Result
-from vecadd.measuring.timers import verdict
+from vecadd.records.record import Record
+from vecadd.timing.layouts import HEADLINE, LAYOUTS
+from vecadd.timing.result import Result
+from vecadd.timing.timers import verdict
 
 _README = "1024²", "4096²", "16384²", "8192² + row", "8192², transposed"
 

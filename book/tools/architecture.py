@@ -7,14 +7,20 @@ from vecadd.plots.style import BLUE, GREEN, GREY, ORANGE, PURPLE
 LAYERS = {
     "magic": ("%%cuda, in a notebook", PURPLE),
     "cli": ("the vecadd command", PURPLE),
-    "exercises": ("tasks, starters, solutions and marks", ORANGE),
+    "measuring": ("two old names that saved notebooks import", PURPLE),
+    "exercises": ("tasks, solutions, marks and the classroom", ORANGE),
     "experiments": ("a function for each measurement in the book", ORANGE),
-    "shipping": ("export, and the C++ extension", GREEN),
-    "measuring": ("timers, compare, predict, profile, and records", GREEN),
+    "model": ("predict: a time from a trace and a card's probes", GREEN),
+    "timing": ("timers, ceilings, compare and profile", GREEN),
     "checking": ("check: on the simulator, then in a child process", GREEN),
+    "shipping": ("export, the extension, the leaderboard's harness", GREEN),
     "tuned": ("vecadd.add: its kernels, its choice, its operator", BLUE),
     "kernels": ("the rungs, one file each", BLUE),
-    "runtime": ("kernel types, operand rules, compiling, launching", BLUE),
+    "tracing": ("trace: what launches ask of memory", BLUE),
+    "kinds": ("the public kinds of kernel, and the operand rules", BLUE),
+    "launching": ("Launch, capture, the driver and child processes", GREY),
+    "records": ("stored measurements and their fingerprints", GREY),
+    "compiling": ("source files, NVRTC, Triton and binaries", GREY),
     "simulator": ("runs PTX in NumPy; imports nothing of ours", GREY),
     "plots": ("draws plain data", GREY),
     "display": ("prints plain data", GREY),
@@ -31,7 +37,7 @@ _GROUPS = {
 def draw() -> Picture:
     """A box for each folder of src/vecadd."""
     title = "Each part of src/vecadd imports only from those below it"
-    with sketch.sheet(title, 4.6, 22, 1.15 * len(LAYERS)) as ax:
+    with sketch.sheet(title, 6.2, 22, 1.15 * len(LAYERS)) as ax:
         named = set()
         for k, (name, (job, ink)) in enumerate(LAYERS.items()):
             y = 1.15 * k
@@ -41,4 +47,4 @@ def draw() -> Picture:
                 sketch.say(ax, 4, y + 0.5, _GROUPS[ink], "right")
                 named.add(ink)
         sketch.arrow(ax, (0.3, 0.2), (0.3, 1.15 * len(LAYERS) - 0.3))
-    return sketch.done(ax, "Thirteen boxes, one above another.")
+    return sketch.done(ax, "A box for each part, one above another.")

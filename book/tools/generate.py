@@ -11,8 +11,8 @@ import vecadd
 from markdown_tables import table
 from vecadd import exercises
 from vecadd.kernels import LADDER
-from vecadd.measuring import store
-from vecadd.measuring.memory import SIZES
+from vecadd.records import store
+from vecadd.timing.memory import SIZES
 
 ROOT = Path(__file__).parents[2]
 

@@ -3,8 +3,8 @@
 from markdown_tables import MARKS, table, us_of
 from vecadd import experiments
 from vecadd.display import size_label
-from vecadd.measuring.memory import SIZES
-from vecadd.measuring.record import Record
+from vecadd.records.record import Record
+from vecadd.timing.memory import SIZES
 
 _METHODS = {"Single calls": experiments.ladder, "Graphs": experiments.ladder_in_graphs}
 

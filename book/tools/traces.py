@@ -8,10 +8,10 @@ import numpy as np
 from vecadd import simulator
 from vecadd.experiments.kernels import scattered
 from vecadd.kernels import float4, half2, naive, triton_add
+from vecadd.kinds.kernel import Kernel
 from vecadd.plots.style import colour
-from vecadd.runtime.kernel import Kernel
-from vecadd.runtime.trace import lay_out
 from vecadd.simulator.requests import WARP
+from vecadd.tracing.trace import lay_out
 
 KERNELS = naive, scattered, half2, float4, triton_add
 OFFSETS = 0, 1, 2, 4, 8, 16, 32

@@ -1,19 +1,21 @@
 """The kernels and tools of the book Vector Add at the Speed of Memory."""
 
 from vecadd.checking.check import check
-from vecadd.measuring.cards import plot_ladder
-from vecadd.measuring.compare import compare
-from vecadd.measuring.errors import RecordError, WrongResult
-from vecadd.measuring.predict import predict
-from vecadd.measuring.profile import profile
-from vecadd.runtime.cuda_kernel import CudaKernel
-from vecadd.runtime.errors import CompileError, LaunchError, ToolchainError
-from vecadd.runtime.kernel import Kernel
-from vecadd.runtime.operation import Operation
-from vecadd.runtime.trace import trace
-from vecadd.runtime.triton_kernel import TritonKernel
+from vecadd.compiling.errors import CompileError, ToolchainError
+from vecadd.kinds.cuda_kernel import CudaKernel
+from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.operation import Operation
+from vecadd.kinds.triton_kernel import TritonKernel
+from vecadd.launching.driver import LaunchError
+from vecadd.model.predict import predict
+from vecadd.records.record import RecordError
 from vecadd.shipping.export import export
 from vecadd.simulator import BadAccess, SimulatorError
+from vecadd.timing.compare import compare
+from vecadd.timing.errors import WrongResult
+from vecadd.timing.ladder_plot import plot_ladder
+from vecadd.timing.profile import profile
+from vecadd.tracing.trace import trace
 from vecadd.tuned import add
 
 __all__ = [

@@ -4,9 +4,9 @@ from typing import Any
 
 from IPython.core.error import UsageError
 
-from vecadd.cli.cuda_cell import cuda_cell, parse_cuda_line
-from vecadd.cli.launch_options import launch_options
-from vecadd.runtime.cuda_kernel import CudaKernel
+from vecadd.kinds.cuda_cell import cuda_cell, parse_cuda_line
+from vecadd.kinds.cuda_kernel import CudaKernel
+from vecadd.kinds.launch_options import launch_options
 
 
 def register(shell: Any) -> None:

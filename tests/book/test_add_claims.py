@@ -3,7 +3,7 @@
 import pytest
 
 from vecadd import experiments as ex
-from vecadd.measuring.layouts import LAYOUTS
+from vecadd.timing.layouts import LAYOUTS
 
 pytestmark = pytest.mark.usefixtures("any_card")
 

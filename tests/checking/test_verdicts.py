@@ -9,7 +9,7 @@ from helpers import cuda
 
 import vecadd
 from vecadd.kernels import LADDER
-from vecadd.runtime.loading import load_kernel
+from vecadd.kinds.loading import load_kernel
 
 HEADING = re.compile(
     r"^(?://|#) (?P<kinds>[a-z -]+?)(?: at (?P<length>\d+))?(?:: (?P<launch>.*))?\n"

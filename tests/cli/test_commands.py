@@ -8,9 +8,9 @@ from helpers import cuda
 
 from vecadd.cli import bench, main
 from vecadd.kernels import LADDER, float4, triton_add
-from vecadd.measuring import store
-from vecadd.measuring.predict import Probes
-from vecadd.measuring.record import load
+from vecadd.model.predict import Probes
+from vecadd.records import store
+from vecadd.records.record import load
 
 
 @pytest.fixture
@@ -163,7 +163,7 @@ def test_bench_with_peers_measures_where_there_is_a_gpu(run, monkeypatch):
     record, asked = store.book_record(), []
     timed = record.experiments["against_peers"].rows[:2]
     unfit = {"layout": "16384²", "verdict": "does not fit on the card"}
-    monkeypatch.setattr(store, "is_live", lambda: True)
+    monkeypatch.setattr("vecadd.timing.live.has_usable_gpu", lambda: True)
     monkeypatch.setattr(bench, "current_card", lambda: record.card)
     monkeypatch.setattr(bench, "current_ceilings", lambda: Probes.of(record).ceilings)
     monkeypatch.setattr(

@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from vecadd.cli import doctor, main
-from vecadd.measuring import store
-from vecadd.runtime import driver, nvrtc
+from vecadd.compiling import nvrtc
+from vecadd.launching import driver
+from vecadd.records import store
 
 
 @pytest.fixture

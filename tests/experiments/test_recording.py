@@ -10,10 +10,10 @@ from vecadd import experiments
 from vecadd.experiments import experiment, recording, tuning
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.kernels import HINTED
-from vecadd.measuring import store
-from vecadd.measuring.errors import CannotMeasure, RecordError
-from vecadd.measuring.record import load
 from vecadd.plots import charts
+from vecadd.records import store
+from vecadd.records.record import RecordError, load
+from vecadd.timing.errors import CannotMeasure
 
 
 @Experiment
@@ -150,7 +150,7 @@ def test_a_kernel_that_is_too_new_for_the_card_falls_back_on_the_record(capsys):
 )
 def test_what_needs_hopper_says_so_on_a_t4(name, card, monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
-    monkeypatch.setattr("vecadd.runtime.driver.arch_of", lambda _: 75)
+    monkeypatch.setattr("vecadd.launching.driver.arch_of", lambda _: 75)
     monkeypatch.setattr(tuning, "current_card", lambda: replace(card, arch=75))
     result = getattr(experiments, name)()
     assert not result.live and "needs sm_90" in capsys.readouterr().out

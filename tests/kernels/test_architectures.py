@@ -6,11 +6,11 @@ import pytest
 
 import vecadd
 from vecadd import exercises, kernels
+from vecadd.compiling.errors import NeedsNewerCard
 from vecadd.exercises.exercise import KernelExercise
 from vecadd.experiments import kernels as examples
 from vecadd.experiments import suspects
-from vecadd.measuring import probes
-from vecadd.runtime.errors import NeedsNewerCard
+from vecadd.timing import probes
 
 NEEDS = {"hasty": 90, "stamped": 90, "256-byte fetches": 80, "cp.async.bulk": 90}
 STAMPED = set(examples.STAMPED.values())  # their labels are not their own

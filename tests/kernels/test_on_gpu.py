@@ -13,9 +13,9 @@ from helpers import any_bits, assert_same, bits, cuda, every_add, pair, special_
 
 import vecadd
 from vecadd.kernels import LADDER, float4, naive, triton_add, triton_autotuned
-from vecadd.measuring.memory import free_bytes
-from vecadd.runtime.autotuned import AutotunedKernel
-from vecadd.runtime.occupancy import occupancy
+from vecadd.kinds.autotuned import AutotunedKernel
+from vecadd.kinds.occupancy import occupancy
+from vecadd.timing.memory import free_bytes
 
 pytestmark = pytest.mark.gpu
 

@@ -11,17 +11,17 @@ import triton.language as tl
 from helpers import assert_same, cuda, pair
 
 import vecadd
-from vecadd.checking.submission import is_submission
 from vecadd.cli import main
+from vecadd.compiling import nvrtc
 from vecadd.experiments import suspects
 from vecadd.experiments.kernels import fused
 from vecadd.kernels import LADDER, float4, naive
-from vecadd.measuring import toolkit
-from vecadd.measuring.errors import CannotMeasure
-from vecadd.runtime import nvrtc
-from vecadd.runtime.loading import load_kernel
+from vecadd.kinds.loading import load_kernel
 from vecadd.shipping import extension
 from vecadd.shipping.export import submission
+from vecadd.shipping.submission import is_submission
+from vecadd.timing import toolkit
+from vecadd.timing.errors import CannotMeasure
 
 ONE = tl.constexpr(1)
 

@@ -176,8 +176,8 @@ def on_simulator(name, columns):
 def on_gpu(name, columns):
     import torch
 
-    from vecadd.runtime.binary import Binary
-    from vecadd.runtime.driver import Function
+    from vecadd.compiling.binary import Binary
+    from vecadd.launching.driver import Function
 
     a = torch.from_numpy(columns.view("i8")).cuda()
     out = torch.zeros(LANES, dtype=torch.int64, device="cuda")

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vecadd.measuring.layouts import LAYOUTS, shapes_only
+from vecadd.timing.layouts import LAYOUTS, shapes_only
 from vecadd.tuned import axes
 from vecadd.tuned.choice import choose
 

@@ -8,9 +8,9 @@ import torch
 from helpers import assert_same, cuda, pair
 
 import vecadd
-from vecadd.measuring.layouts import LAYOUTS, random_maker
-from vecadd.measuring.memory import free_bytes
-from vecadd.runtime import driver
+from vecadd.launching import driver
+from vecadd.timing.layouts import LAYOUTS, random_maker
+from vecadd.timing.memory import free_bytes
 
 pytestmark = pytest.mark.gpu
 

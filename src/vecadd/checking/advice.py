@@ -2,10 +2,10 @@
 
 import re
 
-from vecadd.checking.report import Finding
 from vecadd.checking.trial import Trial
-from vecadd.runtime.cuda_kernel import CudaKernel
-from vecadd.runtime.kernel import Kernel
+from vecadd.display.report import Finding
+from vecadd.kinds.cuda_kernel import CudaKernel
+from vecadd.kinds.kernel import Kernel
 from vecadd.simulator.requests import SECTOR, RequestCounter, Tally
 
 # What a source says when its author means an access of that many bytes.

@@ -10,13 +10,13 @@ from vecadd.checking.advice import advise
 from vecadd.checking.dependent import early_access
 from vecadd.checking.large import sweep_large
 from vecadd.checking.on_gpu import check_on_gpu
-from vecadd.checking.report import Report
 from vecadd.checking.search import Search
-from vecadd.checking.submission import check_submission, is_submission
-from vecadd.runtime.driver import has_usable_gpu
-from vecadd.runtime.kernel import Kernel
-from vecadd.runtime.loading import load_kernel
-from vecadd.runtime.operation import ADD, Operation
+from vecadd.display.report import Report
+from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.loading import load_kernel
+from vecadd.kinds.operation import ADD, Operation
+from vecadd.launching.driver import has_usable_gpu
+from vecadd.shipping.submission import check_submission, is_submission
 
 
 def check(

@@ -1,9 +1,9 @@
 """Finds an access that a dependent launch would make before its data is ready."""
 
-from vecadd.checking.report import Finding
 from vecadd.checking.search import Search
 from vecadd.checking.trial import Case
-from vecadd.runtime.cuda_kernel import CudaKernel
+from vecadd.display.report import Finding
+from vecadd.kinds.cuda_kernel import CudaKernel
 
 _WHY = (
     "With dependent_launch, the previous kernel may still be reading and writing. "

@@ -6,11 +6,11 @@ import numpy as np
 
 from vecadd import simulator
 from vecadd.checking import values
-from vecadd.checking.races import Race, find_race
-from vecadd.checking.report import Finding, Severity
+from vecadd.checking.ordering import Race, find_race
 from vecadd.checking.trial import Case, Trial
+from vecadd.display.report import Finding, Severity
 from vecadd.display.strip import Strip
-from vecadd.runtime.operation import ADD
+from vecadd.kinds.operation import ADD
 from vecadd.simulator.numbers import Array
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from vecadd import simulator
 from vecadd.checking.diagnosis import at_element, diagnose, located, unwritten
-from vecadd.checking.report import Finding
 from vecadd.checking.search import Search, bisect
 from vecadd.checking.trial import Case, Trial
-from vecadd.runtime.kernel import MAX_GRID
+from vecadd.display.report import Finding
+from vecadd.kinds.kernel import MAX_GRID
 
 # Where 16-bit integers, floats, 32-bit byte offsets and 32-bit indices run out.
 _POWERS = (15, 16, 24, 28, 29, 30, 31, 32)

@@ -9,12 +9,12 @@ import torch
 
 from vecadd.checking import values
 from vecadd.checking.diagnosis import at_element, wrong_result
-from vecadd.checking.launches import Answer, Launch, run_launches
-from vecadd.checking.report import Finding
 from vecadd.checking.search import Search
 from vecadd.checking.trial import Case
-from vecadd.runtime import driver
-from vecadd.runtime.errors import LaunchError
+from vecadd.display.report import Finding
+from vecadd.launching import driver
+from vecadd.launching.apart import Answer, Launch, run_launches
+from vecadd.launching.driver import LaunchError
 
 SECONDS = 5.0  # for one launch
 _GUARD = 2**16  # bytes on each side of an array

@@ -9,12 +9,11 @@ import torch
 
 from vecadd.checking import values
 from vecadd.checking.diagnosis import diagnose, output_errors
-from vecadd.checking.report import Finding
 from vecadd.checking.trial import Case, Trial, attempt
-from vecadd.runtime.binary import Plan
-from vecadd.runtime.cuda_kernel import CudaKernel
-from vecadd.runtime.kernel import Kernel
-from vecadd.runtime.operation import names
+from vecadd.compiling.binary import Plan, names
+from vecadd.display.report import Finding
+from vecadd.kinds.cuda_kernel import CudaKernel
+from vecadd.kinds.kernel import Kernel
 
 # A launch that takes more steps than this, and more for each element, is endless.
 _ENDLESS_STEPS, _STEPS_AN_ELEMENT = 30_000, 200

@@ -9,8 +9,9 @@ import torch
 
 from vecadd import simulator
 from vecadd.checking import values
-from vecadd.runtime.kernel import Kernel
-from vecadd.runtime.operation import ADD, Operation, names
+from vecadd.compiling.binary import names
+from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.operation import ADD, Operation
 from vecadd.simulator.memory import Access, Buffer, Sparse
 from vecadd.simulator.numbers import Array
 

@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 import torch
 
-from vecadd.runtime.operation import Operation
+from vecadd.kinds.operation import Operation
 from vecadd.simulator.numbers import DTYPES, Array
 
 NUMPY = {

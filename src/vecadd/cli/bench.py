@@ -11,25 +11,25 @@ from pathlib import Path
 
 import torch
 
-from vecadd.checking.submission import is_submission
 from vecadd.cli.check import run_submission
-from vecadd.cli.launch_options import DTYPE_NAMES, add_launch_options, launch_options
 from vecadd.experiments.libraries import against_peers, other_dtypes
 from vecadd.kernels import LADDER
-from vecadd.measuring import store
-from vecadd.measuring.card import current_card
-from vecadd.measuring.ceilings import current_ceilings
-from vecadd.measuring.compare import compare
-from vecadd.measuring.comparison import Comparison
-from vecadd.measuring.contenders import Contender
-from vecadd.measuring.errors import RecordError, WrongResult
-from vecadd.measuring.layouts import LAYOUTS
-from vecadd.measuring.live import on_the_card
-from vecadd.measuring.memory import SIZES
-from vecadd.measuring.peers import race_layouts
-from vecadd.measuring.race import Method
-from vecadd.measuring.result import Result
-from vecadd.runtime.loading import load_kernel
+from vecadd.kinds.launch_options import DTYPE_NAMES, add_launch_options, launch_options
+from vecadd.kinds.loading import load_kernel
+from vecadd.records import store
+from vecadd.records.record import RecordError
+from vecadd.shipping.submission import is_submission
+from vecadd.timing.ceilings import current_ceilings
+from vecadd.timing.compare import compare
+from vecadd.timing.contenders import Contender
+from vecadd.timing.device import current_card
+from vecadd.timing.errors import WrongResult
+from vecadd.timing.layouts import LAYOUTS
+from vecadd.timing.live import is_live, on_the_card
+from vecadd.timing.memory import SIZES
+from vecadd.timing.peers import race_layouts
+from vecadd.timing.race import Method
+from vecadd.timing.result import Comparison, Result
 from vecadd.tuned import add
 
 
@@ -124,7 +124,7 @@ def _peers(options: argparse.Namespace) -> Comparison:
         names = [name for name in names if any(text in name for text in options.layout)]
     dtype = options.dtype or "float16"
     method: Method = options.method or "graph"
-    if store.is_live():
+    if is_live():
         layouts = {name: LAYOUTS[name] for name in names}
         with on_the_card():
             rows = race_layouts(layouts, DTYPE_NAMES[dtype], [method])

@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 
 from vecadd.checking.check import check
-from vecadd.checking.report import Report
-from vecadd.checking.submission import NO_SANDBOX, check_submission, is_submission
-from vecadd.cli.launch_options import DTYPE_NAMES, add_launch_options, launch_options
-from vecadd.runtime.driver import has_usable_gpu
-from vecadd.runtime.loading import load_kernel
+from vecadd.display.report import Report
+from vecadd.kinds.launch_options import DTYPE_NAMES, add_launch_options, launch_options
+from vecadd.kinds.loading import load_kernel
+from vecadd.launching.driver import has_usable_gpu
+from vecadd.shipping.submission import NO_SANDBOX, check_submission, is_submission
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -9,14 +9,17 @@ from importlib.metadata import PackageNotFoundError, version
 
 import torch
 
+from vecadd.compiling import nvrtc, triton_compiler
+from vecadd.compiling.errors import ToolchainError, require_linux
 from vecadd.kernels import naive, triton_add
-from vecadd.measuring import store, toolkit
-from vecadd.measuring.card import current_card
-from vecadd.measuring.errors import CannotMeasure
-from vecadd.measuring.record import load
-from vecadd.runtime import driver, nvrtc, triton_compiler
-from vecadd.runtime.errors import ToolchainError, require_linux
-from vecadd.runtime.kernel import Kernel
+from vecadd.kinds.kernel import Kernel
+from vecadd.launching import driver
+from vecadd.records import store
+from vecadd.records.record import load
+from vecadd.timing import toolkit
+from vecadd.timing.device import current_card
+from vecadd.timing.errors import CannotMeasure
+from vecadd.timing.live import is_live
 
 
 class _Absent(Exception):
@@ -98,7 +101,7 @@ def _disassembler() -> str:
 def _records() -> str:
     for path in store.record_files(store.own_folder()):
         load(path)
-    use = "shown beside live figures" if store.is_live() else "timings are read from it"
+    use = "shown beside live figures" if is_live() else "timings are read from it"
     return f"{store.chosen_record().card.name}; {use}"
 
 

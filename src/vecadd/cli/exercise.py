@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 
 from vecadd import exercises
-from vecadd.cli.launch_options import add_launch_options, launch_options
 from vecadd.display import Table
 from vecadd.exercises.exercise import Exercise
+from vecadd.kinds.launch_options import add_launch_options, launch_options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

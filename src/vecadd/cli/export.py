@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from vecadd.cli.launch_options import add_launch_options, launch_options
 from vecadd.kernels import LADDER
-from vecadd.runtime.loading import load_kernel
+from vecadd.kinds.launch_options import add_launch_options, launch_options
+from vecadd.kinds.loading import load_kernel
 from vecadd.shipping.export import GPUS, export
 
 

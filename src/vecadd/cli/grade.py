@@ -12,11 +12,16 @@ from threading import Event
 from tqdm import tqdm
 
 from vecadd import exercises
-from vecadd.cli.classroom.answers import Student, find_answer, not_read, students_in
-from vecadd.cli.classroom.marking import mark
+from vecadd.compiling.errors import require_linux
 from vecadd.display import Row, Table
+from vecadd.exercises.classroom.answers import (
+    Student,
+    find_answer,
+    not_read,
+    students_in,
+)
+from vecadd.exercises.classroom.marking import mark
 from vecadd.exercises.exercise import Exercise
-from vecadd.runtime.errors import require_linux
 
 _STATUSES = "passed", "failed", "missing", "error"
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from vecadd.experiments import ALL, recording
 from vecadd.experiments.experiment import Experiment
-from vecadd.measuring import store
-from vecadd.measuring.errors import RecordError
-from vecadd.measuring.record import load
+from vecadd.records import store
+from vecadd.records.record import RecordError, load
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

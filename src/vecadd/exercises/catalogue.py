@@ -4,7 +4,7 @@ from torch.nn.functional import silu
 
 from vecadd.exercises import kernel_marks, part_one_marks, part_two_marks
 from vecadd.exercises.exercise import Exercise, KernelExercise
-from vecadd.runtime.operation import Operation
+from vecadd.kinds.operation import Operation
 
 _FOUR = {"elements_per_thread": 4}
 _WIDE = {"elements_per_thread": 8, "alignment": 16}

@@ -11,21 +11,20 @@ from typing import Any
 import torch
 
 from vecadd.checking.check import check
+from vecadd.compiling.source_file import read_source
 from vecadd.display import Code
 from vecadd.display.markdown import Markdown
 from vecadd.exercises.grade import Grade, Point
-from vecadd.measuring import store
-from vecadd.measuring.errors import CannotMeasure
-from vecadd.measuring.live import on_the_card
-from vecadd.measuring.memory import LARGEST, largest
-from vecadd.measuring.predict import predict
-from vecadd.measuring.race import race
-from vecadd.runtime.cuda_kernel import CudaKernel
-from vecadd.runtime.kernel import Kernel
-from vecadd.runtime.loading import load_kernel
-from vecadd.runtime.operation import ADD, Operation
-from vecadd.runtime.source_file import read_source
-from vecadd.runtime.triton_kernel import TritonKernel
+from vecadd.kinds.cuda_kernel import CudaKernel
+from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.loading import load_kernel
+from vecadd.kinds.operation import ADD, Operation
+from vecadd.kinds.triton_kernel import TritonKernel
+from vecadd.model.predict import predict
+from vecadd.timing.errors import CannotMeasure
+from vecadd.timing.live import is_live, on_the_card
+from vecadd.timing.memory import LARGEST, largest
+from vecadd.timing.race import race
 
 FILES = Path(__file__).parent / "files"
 RIGHT = "it passes vecadd.check"
@@ -175,7 +174,7 @@ class KernelExercise(Exercise):
         return answer
 
     def _speed(self, kernel: Kernel) -> float | None:
-        if not store.is_live():
+        if not is_live():
             return None
         try:
             with on_the_card():

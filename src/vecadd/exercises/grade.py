@@ -4,9 +4,9 @@ import html
 import textwrap
 from dataclasses import dataclass
 
-from vecadd.checking.report import Report
 from vecadd.display.code import FOLDED
-from vecadd.measuring.predict import Prediction
+from vecadd.display.report import Report
+from vecadd.model.predict import Prediction
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from vecadd import simulator
 from vecadd.checking import values
 from vecadd.checking.trial import Case, attempt
 from vecadd.exercises.grade import Point
-from vecadd.measuring.predict import predict_for_book
-from vecadd.runtime.kernel import Kernel
-from vecadd.runtime.trace import trace
+from vecadd.kinds.kernel import Kernel
+from vecadd.model.predict import predict_for_book
 from vecadd.simulator.machine import MAX_STEPS
 from vecadd.simulator.ptx import Instruction
+from vecadd.tracing.trace import trace
 
 _N = 2**14
 

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from vecadd.exercises.grade import Point
 from vecadd.exercises.toy_gpu import KERNEL_US, ToyGpu
-from vecadd.measuring.timers import Timing
+from vecadd.timing.timers import Timing
 
 Answer = Callable[..., Any]
 

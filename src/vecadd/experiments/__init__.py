@@ -70,8 +70,10 @@ from vecadd.experiments.widths import (
     misaligned_fault,
     offset_view,
 )
-from vecadd.measuring.card import Card, current_card
-from vecadd.measuring.store import chosen_record, is_live
+from vecadd.records.card import Card
+from vecadd.records.store import chosen_record
+from vecadd.timing.device import current_card
+from vecadd.timing.live import is_live
 
 ALL: tuple[Experiment, ...] = (
     ceilings,

@@ -11,22 +11,22 @@ from uuid import uuid4
 import torch
 from torch import Tensor
 
-from vecadd.checking.leaderboard import time_submission
+from vecadd.compiling.triton_compiler import require_launcher
 from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.kernels import LADDER, float4
-from vecadd.measuring import toolkit
-from vecadd.measuring.contenders import verify
-from vecadd.measuring.errors import CannotMeasure
-from vecadd.measuring.memory import (
+from vecadd.shipping import extension
+from vecadd.shipping.export import export
+from vecadd.shipping.leaderboard import time_submission
+from vecadd.timing import toolkit
+from vecadd.timing.contenders import verify
+from vecadd.timing.errors import CannotMeasure
+from vecadd.timing.memory import (
     largest,
     random_operands,
     require_free,
 )
-from vecadd.measuring.timers import time_calls, time_host
-from vecadd.runtime.triton_compiler import require_launcher
-from vecadd.shipping import extension
-from vecadd.shipping.export import export
+from vecadd.timing.timers import time_calls, time_host
 
 
 @Experiment

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from vecadd.compiling.errors import NeedsNewerCard
 from vecadd.display import Code, Row, source_of
-from vecadd.measuring import store
-from vecadd.measuring.card import current_card
-from vecadd.measuring.errors import CannotMeasure
-from vecadd.measuring.live import on_the_card
-from vecadd.measuring.record import Record
-from vecadd.measuring.result import Result
-from vecadd.runtime.errors import NeedsNewerCard
+from vecadd.records import store
+from vecadd.records.record import Record
+from vecadd.timing.device import current_card
+from vecadd.timing.errors import CannotMeasure
+from vecadd.timing.live import is_live, on_the_card
+from vecadd.timing.result import Result
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +45,7 @@ class Experiment:
     def __call__(self) -> Result:
         """Measure if this machine can, or else read the record."""
         recorded = self.read(store.record_with(self.name))
-        if not store.is_live():
+        if not is_live():
             return recorded
         try:
             return Result(self.run(), current_card(), beside=recorded)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from vecadd.compiling.triton_compiler import require_launcher
 from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.kernels import (
@@ -13,9 +14,8 @@ from vecadd.experiments.kernels import (
     layer,
     triton_fused,
 )
-from vecadd.measuring.memory import largest, random_operands
-from vecadd.measuring.race import race
-from vecadd.runtime.triton_compiler import require_launcher
+from vecadd.timing.memory import largest, random_operands
+from vecadd.timing.race import race
 
 
 def fusions() -> dict[str, Callable[..., Tensor]]:

@@ -11,19 +11,19 @@ from vecadd.experiments.kernels import (
     late_widening,
 )
 from vecadd.kernels import LADDER, float4, grid_stride, half2, naive
-from vecadd.measuring.card import current_card
-from vecadd.measuring.contenders import Contender
-from vecadd.measuring.memory import (
+from vecadd.kinds.autotuned import AutotunedKernel
+from vecadd.kinds.cuda_kernel import CudaKernel
+from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.occupancy import occupancy
+from vecadd.launching import driver
+from vecadd.timing.contenders import Contender
+from vecadd.timing.device import current_card
+from vecadd.timing.memory import (
     largest,
     random_operands,
     require_free,
 )
-from vecadd.measuring.race import race, sweep
-from vecadd.runtime import driver
-from vecadd.runtime.autotuned import AutotunedKernel
-from vecadd.runtime.cuda_kernel import CudaKernel
-from vecadd.runtime.kernel import Kernel
-from vecadd.runtime.occupancy import occupancy
+from vecadd.timing.race import race, sweep
 
 
 def residency(kernel: Kernel) -> Row:

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import torch
 
-from vecadd.checking.launches import run_launches
 from vecadd.display import Row
 from vecadd.experiments import suspects
 from vecadd.experiments.experiment import Experiment
-from vecadd.measuring import counters, toolkit
-from vecadd.measuring.card import current_card
-from vecadd.measuring.errors import CannotMeasure
-from vecadd.measuring.memory import random_operands
-from vecadd.runtime import driver
-from vecadd.runtime.errors import LaunchError
+from vecadd.launching import driver
+from vecadd.launching.apart import run_launches
+from vecadd.launching.driver import LaunchError
+from vecadd.timing import counters, toolkit
+from vecadd.timing.device import current_card
+from vecadd.timing.errors import CannotMeasure
+from vecadd.timing.memory import random_operands
 
 
 @Experiment

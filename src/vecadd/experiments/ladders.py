@@ -6,9 +6,9 @@ from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.kernels import scattered
 from vecadd.kernels import LADDER, naive
-from vecadd.measuring.memory import SIZES, largest
-from vecadd.measuring.progress import progress
-from vecadd.measuring.race import race
+from vecadd.timing.memory import SIZES, largest
+from vecadd.timing.progress import progress
+from vecadd.timing.race import race
 from vecadd.tuned import add
 
 

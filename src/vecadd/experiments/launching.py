@@ -7,8 +7,8 @@ import torch
 from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.kernels import naive
-from vecadd.measuring.card import current_card
-from vecadd.measuring.memory import random_operands
+from vecadd.timing.device import current_card
+from vecadd.timing.memory import random_operands
 
 
 @Experiment

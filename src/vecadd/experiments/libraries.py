@@ -7,10 +7,10 @@ import torch
 from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.kernels import float4, triton_add
-from vecadd.measuring.layouts import HEADLINE, LAYOUTS
-from vecadd.measuring.memory import random_operands
-from vecadd.measuring.peers import race_layouts
-from vecadd.measuring.timers import Call, time_host
+from vecadd.timing.layouts import HEADLINE, LAYOUTS
+from vecadd.timing.memory import random_operands
+from vecadd.timing.peers import race_layouts
+from vecadd.timing.timers import Call, time_host
 from vecadd.tuned import add
 
 

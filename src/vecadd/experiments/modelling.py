@@ -11,12 +11,12 @@ from vecadd.experiments.kernels import (
     scattered,
 )
 from vecadd.kernels import LADDER, float4, grid_stride, half2, naive
-from vecadd.measuring.block_costs import BLOCKS, current_block_costs
-from vecadd.measuring.memory import SIZES, largest
-from vecadd.measuring.predict import Probes, model
-from vecadd.measuring.progress import progress
-from vecadd.measuring.race import race
-from vecadd.measuring.result import Result
+from vecadd.model.predict import Probes, model
+from vecadd.timing.block_costs import BLOCKS, current_block_costs
+from vecadd.timing.memory import SIZES, largest
+from vecadd.timing.progress import progress
+from vecadd.timing.race import race
+from vecadd.timing.result import Result
 
 SWEEP = [
     *LADDER,

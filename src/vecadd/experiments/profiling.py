@@ -4,10 +4,10 @@ from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.kernels import TRANSPOSERS, scattered
 from vecadd.kernels import LADDER, float4
-from vecadd.measuring import counters
-from vecadd.measuring.contenders import named
-from vecadd.measuring.layouts import LAYOUTS, shapes_only
-from vecadd.runtime.kernel import Kernel
+from vecadd.kinds.kernel import Kernel
+from vecadd.timing import counters
+from vecadd.timing.contenders import named
+from vecadd.timing.layouts import LAYOUTS, shapes_only
 
 
 @Experiment

@@ -10,14 +10,15 @@ from pathlib import Path
 
 import torch
 
+from vecadd.compiling import nvrtc
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.roofline import ceilings
-from vecadd.measuring import record as records
-from vecadd.measuring.card import current_card
-from vecadd.measuring.errors import CannotMeasure
-from vecadd.measuring.fingerprint import fingerprint
-from vecadd.measuring.record import Entry, Record
-from vecadd.runtime import driver, nvrtc
+from vecadd.launching import driver
+from vecadd.records import record as records
+from vecadd.records.fingerprint import fingerprint
+from vecadd.records.record import Entry, Record
+from vecadd.timing.device import current_card
+from vecadd.timing.errors import CannotMeasure
 
 
 def run_into(

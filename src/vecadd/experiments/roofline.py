@@ -7,11 +7,11 @@ from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.kernels import ADJUSTABLE
 from vecadd.kernels import float4
-from vecadd.measuring.ceilings import current_ceilings
-from vecadd.measuring.memory import largest, random_operands
-from vecadd.measuring.progress import progress
-from vecadd.measuring.race import race
-from vecadd.measuring.timers import time_calls
+from vecadd.timing.ceilings import current_ceilings
+from vecadd.timing.memory import largest, random_operands
+from vecadd.timing.progress import progress
+from vecadd.timing.race import race
+from vecadd.timing.timers import time_calls
 
 
 @Experiment

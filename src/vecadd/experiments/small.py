@@ -11,12 +11,12 @@ from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.kernels import OVERLAPPED, STAMPED, hasty
 from vecadd.kernels import float4
-from vecadd.measuring.card import require_dependent_launch
-from vecadd.measuring.contenders import named
-from vecadd.measuring.memory import largest, random_operands
-from vecadd.measuring.progress import progress
-from vecadd.measuring.race import race
-from vecadd.measuring.timers import Call, time_graphs
+from vecadd.timing.contenders import named
+from vecadd.timing.device import require_dependent_launch
+from vecadd.timing.memory import largest, random_operands
+from vecadd.timing.progress import progress
+from vecadd.timing.race import race
+from vecadd.timing.timers import Call, time_graphs
 from vecadd.tuned import add
 
 

@@ -10,11 +10,11 @@ import torch
 from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.kernels import naive
-from vecadd.measuring.card import current_card
-from vecadd.measuring.memory import fit, largest, random_operands
-from vecadd.measuring.race import race, rates
-from vecadd.measuring.timers import Call, time_calls
-from vecadd.runtime.cuda_kernel import CudaKernel
+from vecadd.kinds.cuda_kernel import CudaKernel
+from vecadd.timing.device import current_card
+from vecadd.timing.memory import fit, largest, random_operands
+from vecadd.timing.race import race, rates
+from vecadd.timing.timers import Call, time_calls
 
 
 def stopwatch(call: Call) -> float:

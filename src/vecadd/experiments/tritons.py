@@ -11,6 +11,8 @@ from uuid import uuid4
 import torch
 from torch import Tensor
 
+from vecadd.compiling import triton_source
+from vecadd.compiling.triton_compiler import require_launcher
 from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.timing import stopwatch
@@ -21,13 +23,11 @@ from vecadd.kernels import (
     triton_add,
     triton_autotuned,
 )
-from vecadd.measuring.contenders import Contender
-from vecadd.measuring.memory import fit, largest, random_operands
-from vecadd.measuring.progress import progress
-from vecadd.measuring.race import race, sweep
-from vecadd.runtime import triton_source
-from vecadd.runtime.operands import DTYPES
-from vecadd.runtime.triton_compiler import require_launcher
+from vecadd.kinds.operands import DTYPES
+from vecadd.timing.contenders import Contender
+from vecadd.timing.memory import fit, largest, random_operands
+from vecadd.timing.progress import progress
+from vecadd.timing.race import race, sweep
 
 
 @Experiment

@@ -12,12 +12,12 @@ from vecadd.experiments.kernels import (
     claiming,
 )
 from vecadd.kernels import float4, grid_stride
-from vecadd.measuring.card import current_card
-from vecadd.measuring.contenders import Contender
-from vecadd.measuring.errors import CannotMeasure
-from vecadd.measuring.memory import largest, random_operands
-from vecadd.measuring.race import race, rates
-from vecadd.measuring.timers import Call, time_graphs
+from vecadd.timing.contenders import Contender
+from vecadd.timing.device import current_card
+from vecadd.timing.errors import CannotMeasure
+from vecadd.timing.memory import largest, random_operands
+from vecadd.timing.race import race, rates
+from vecadd.timing.timers import Call, time_graphs
 
 TRICKS: dict[str, Contender] = {
     "float4": float4,

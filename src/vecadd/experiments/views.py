@@ -7,12 +7,12 @@ from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.kernels import TRANSPOSERS
 from vecadd.kernels import float4
-from vecadd.measuring.contenders import Contender, named
-from vecadd.measuring.layouts import HEADLINE, LAYOUTS, random_maker
-from vecadd.measuring.memory import require_free
-from vecadd.measuring.peers import race_layouts
-from vecadd.measuring.race import race_on
-from vecadd.runtime.kernel import Kernel
+from vecadd.kinds.kernel import Kernel
+from vecadd.timing.contenders import Contender, named
+from vecadd.timing.layouts import HEADLINE, LAYOUTS, random_maker
+from vecadd.timing.memory import require_free
+from vecadd.timing.peers import race_layouts
+from vecadd.timing.race import race_on
 from vecadd.tuned import add
 
 

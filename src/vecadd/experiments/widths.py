@@ -5,16 +5,16 @@ from statistics import median
 
 import torch
 
-from vecadd.checking.child import run_python
 from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.kernels import PACKED, chase
 from vecadd.kernels import float4, half2, naive
-from vecadd.measuring.contenders import named
-from vecadd.measuring.memory import largest, random_operands
-from vecadd.measuring.probes import empty
-from vecadd.measuring.race import sweep
-from vecadd.measuring.timers import Call, time_calls
+from vecadd.launching.child import run_python
+from vecadd.timing.contenders import named
+from vecadd.timing.memory import largest, random_operands
+from vecadd.timing.probes import empty
+from vecadd.timing.race import sweep
+from vecadd.timing.timers import Call, time_calls
 
 
 @Experiment

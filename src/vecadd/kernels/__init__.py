@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from vecadd.runtime.autotuned import AutotunedKernel
-from vecadd.runtime.cuda_kernel import CudaKernel
-from vecadd.runtime.kernel import Kernel
-from vecadd.runtime.triton_kernel import TritonKernel
+from vecadd.kinds.autotuned import AutotunedKernel
+from vecadd.kinds.cuda_kernel import CudaKernel
+from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.triton_kernel import TritonKernel
 
 __all__ = [
     "LADDER",

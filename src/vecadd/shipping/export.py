@@ -9,17 +9,17 @@ from typing import Any
 
 import torch
 
-from vecadd.checking.leaderboard import REFUSED, REMEDY, refused_line
-from vecadd.runtime import nvrtc, python_source, triton_source
-from vecadd.runtime.autotuned import AutotunedKernel
-from vecadd.runtime.binary import BOOK_ARCH
-from vecadd.runtime.cuda_kernel import CudaKernel
-from vecadd.runtime.errors import CompileError
-from vecadd.runtime.kernel import Kernel
-from vecadd.runtime.operation import ADD
-from vecadd.runtime.prelude import prelude
-from vecadd.runtime.source_file import MAX_BYTES
-from vecadd.runtime.triton_kernel import TritonKernel
+from vecadd.compiling import nvrtc, python_source, triton_source
+from vecadd.compiling.binary import BOOK_ARCH
+from vecadd.compiling.errors import CompileError
+from vecadd.compiling.prelude import prelude
+from vecadd.compiling.source_file import MAX_BYTES
+from vecadd.kinds.autotuned import AutotunedKernel
+from vecadd.kinds.cuda_kernel import CudaKernel
+from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.operation import ADD
+from vecadd.kinds.triton_kernel import TritonKernel
+from vecadd.shipping.leaderboard import REFUSED, REMEDY, refused_line
 
 GPUS = ("B200", "H100", "A100", "L4")
 _TEMPLATES = {

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from vecadd.runtime.source_file import read_source
+from vecadd.compiling.source_file import read_source
 
 SOURCE = read_source(Path(__file__).parent / "extension.cu")
 

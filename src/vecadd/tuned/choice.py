@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from vecadd.runtime.binary import Binary
-from vecadd.runtime.nvrtc import ELEMENTS
-from vecadd.runtime.template import Template
+from vecadd.compiling.binary import Binary
+from vecadd.compiling.nvrtc import ELEMENTS
+from vecadd.compiling.template import Template
 from vecadd.tuned import kernels
 from vecadd.tuned.axes import encode
 from vecadd.tuned.case import LINE, Case

@@ -14,9 +14,10 @@ from torch import Tensor
 from torch._C import _increment_version
 
 from vecadd import simulator
-from vecadd.runtime import driver, operands, overlap, simulate
-from vecadd.runtime.binary import BOOK_ARCH, Binary
-from vecadd.runtime.dynamo import TensorGuards, never_compile
+from vecadd.compiling.binary import BOOK_ARCH, Binary
+from vecadd.kinds import operands
+from vecadd.launching import driver, overlap, simulate
+from vecadd.launching.torch_private import TensorGuards, never_compile
 from vecadd.tuned import shapes
 from vecadd.tuned.choice import Choice, choose
 

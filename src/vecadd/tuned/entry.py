@@ -7,7 +7,7 @@ from torch._C import _len_torch_dispatch_stack as count_modes
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
-from vecadd.runtime.operands import validate_kinds
+from vecadd.kinds.operands import validate_kinds
 from vecadd.tuned import shapes
 from vecadd.tuned.eager import find, prepare
 from vecadd.tuned.operators import Add

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vecadd.runtime.operands import PartialOverlap
+from vecadd.kinds.operands import PartialOverlap
 from vecadd.tuned import eager, shapes
 
 _library = torch.library.Library("vecadd", "DEF")

@@ -4,9 +4,9 @@ import numpy as np
 from torch import Tensor
 
 from vecadd import simulator
-from vecadd.runtime import simulate
-from vecadd.runtime.overlap import span
-from vecadd.runtime.trace import Trace, trace_launch
+from vecadd.launching import simulate
+from vecadd.launching.overlap import span
+from vecadd.tracing.trace import Trace, trace_launch
 from vecadd.tuned import shapes
 from vecadd.tuned.case import LINE
 from vecadd.tuned.choice import choose

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from vecadd.kernels import float4, grid_stride
-from vecadd.runtime.cuda_kernel import CudaKernel
-from vecadd.runtime.operation import Operation
-from vecadd.runtime.triton_kernel import TritonKernel
+from vecadd.kinds.cuda_kernel import CudaKernel
+from vecadd.kinds.operation import Operation
+from vecadd.kinds.triton_kernel import TritonKernel
 
 _HERE = Path(__file__).parent
 

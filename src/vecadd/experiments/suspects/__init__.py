@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from vecadd.experiments.suspects.raw import launch, synchronize
-from vecadd.runtime.cuda_kernel import CudaKernel
-from vecadd.runtime.triton_kernel import TritonKernel
+from vecadd.kinds.cuda_kernel import CudaKernel
+from vecadd.kinds.triton_kernel import TritonKernel
 
 _HERE = Path(__file__).parent
 

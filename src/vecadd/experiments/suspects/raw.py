@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from vecadd import simulator
-from vecadd.runtime import simulate
-from vecadd.runtime.cuda_kernel import CudaKernel
-from vecadd.runtime.errors import LaunchError
+from vecadd.kinds.cuda_kernel import CudaKernel
+from vecadd.launching import simulate
+from vecadd.launching.driver import LaunchError
 
 
 def launch(kernel: CudaKernel, *tensors: Tensor, n: int) -> None:

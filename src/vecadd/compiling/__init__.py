@@ -1,0 +1,1 @@
+"""From source to a binary, by NVRTC or Triton. None of it needs a GPU."""

@@ -1,0 +1,143 @@
+"""Cuts C++ into its top-level declarations, and finds those that a kernel needs."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from vecadd.compiling.prelude import NAMESPACES
+
+_ATTRIBUTE = r"(?:__launch_bounds__|__attribute__|__align__|alignas|__maxnreg__)"
+_ON_DEVICE = {"__device__", "__constant__", "__shared__"}
+_TYPES = {"struct", "class", "union", "enum", "typedef", "using"}
+_WORD = re.compile(r"[A-Za-z_]\w*")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One top-level declaration, which is `code` from `start` to `end`."""
+
+    start: int
+    end: int
+    code: str
+    namespace: str
+
+    @property
+    def head(self) -> str:
+        """What comes before its body or its value, less attributes."""
+        code = re.sub(rf"{_ATTRIBUTE}\s*\((?:[^()]|\([^()]*\))*\)", " ", self.code)
+        code = re.sub(r"\btemplate\s*<[^;{}]*?>", "template ", code)
+        return re.split(r"[{=]", code, maxsplit=1)[0]
+
+    @property
+    def function(self) -> str | None:
+        """Its name, if it is a function."""
+        head = self.head
+        if "(" not in head or _TYPES & set(_WORD.findall(head.split("(")[0])):
+            return None
+        return (_WORD.findall(re.sub(r"<[^(]*>\s*$", "", head.split("(")[0])) or [""])[
+            -1
+        ]
+
+
+def split(code: str) -> Iterator[Piece]:
+    """The declarations of code with no comments, literals or directives in it."""
+    start = depth = 0
+    namespaces: list[str] = []
+    ends_at_brace = False
+    for sign in re.finditer(r"[{}();]|\Z", code):
+        if sign[0] == "{" and depth == 0:
+            head = code[start : sign.start()]
+            if opened := re.fullmatch(
+                r"(?:inline\s+)?(?:namespace\b\s*([\w:]*)|extern)", head.strip()
+            ):
+                namespaces.append(f"{opened[1]}::" if opened[1] else "")
+                start = sign.end()
+                continue
+            ends_at_brace = (
+                Piece(0, 0, head, "").function is not None or "operator" in head
+            )
+        if sign[0] == "}" and depth == 0 and namespaces:
+            namespaces.pop()
+            start = sign.end()
+            continue
+        stray = sign[0] == "}" and depth == 0
+        depth = max(0, depth + (sign[0] in ("{", "(")) - (sign[0] in ("}", ")")))
+        ended = sign[0] == ";" or stray or (sign[0] == "}" and ends_at_brace)
+        if (ended and depth == 0) or not sign[0]:
+            yield Piece(
+                start, sign.end(), code[start : sign.end()], "".join(namespaces)
+            )
+            start, ends_at_brace = sign.end(), False
+
+
+def reachable(
+    pieces: list[Piece], kernel: list[Piece], directives: list[str]
+) -> set[Piece]:
+    """The kernel, and the declarations that it names, directly or through macros."""
+    macros: dict[str, str] = {}
+    for directive in directives:
+        if macro := re.match(r"\s*#\s*define\s+(\w+)", directive):
+            macros[macro[1]] = macros.get(macro[1], "") + directive[macro.end() :] + " "
+    on_device = _ON_DEVICE | {
+        k for k, v in macros.items() if _ON_DEVICE & set(_WORD.findall(v))
+    }
+    defining: dict[str, list[Piece]] = {}
+    for piece in pieces:
+        for name in _defines(piece, on_device):
+            defining.setdefault(name, []).append(piece)
+    # A host function that is called stays, so that the compiler can say what is
+    # wrong with that; but not one that only shares a name with device code.
+    for name in [*defining, "min", "max", *(piece.function or "" for piece in kernel)]:
+        defining.pop(f"{name}(", None)
+
+    # `using namespace` is kept for the namespaces that will still exist.
+    spaces = {*NAMESPACES, *(piece.namespace[:-2] for piece in pieces)}
+    kept = set(kernel)
+    for piece in pieces:
+        words = set(_WORD.findall(piece.head))
+        used = re.search(r"using\s+namespace\s+([\w:]+)", piece.head)
+        stray_brace = piece.code.lstrip().startswith("}")
+        if (
+            stray_brace
+            or (used and used[1] in spaces)
+            or ("operator" in words and words & on_device)
+        ):
+            kept.add(piece)
+
+    unread = [piece.code for piece in kept]
+    while unread:
+        code = unread.pop()
+        called = [
+            f"{name}(" for name in re.findall(r"\b(\w+)\s*(?:<[\w ,]*>)?\(", code)
+        ]
+        for name in _WORD.findall(code) + called:
+            new = [piece for piece in defining.pop(name, []) if piece not in kept]
+            kept.update(new)
+            unread += [piece.code for piece in new]
+            unread += [macros.pop(name)] if name in macros else []
+    return kept
+
+
+def _defines(piece: Piece, on_device: set[str]) -> list[str]:
+    """The names by which device code could need it; a host function's ends in "("."""
+    words = set(_WORD.findall(piece.head))
+    if "__global__" in piece.code:
+        return []
+    if "namespace" in words:  # an alias, unless it is `using namespace`
+        return [] if "using" in words else _WORD.findall(piece.head)[-1:]
+    if piece.function is not None:
+        usable = words & {*on_device, "constexpr"}
+        return [piece.function if usable else f"{piece.function}("]
+    if words & on_device:
+        return re.findall(r"\b(\w+)\s*[\[=,;{]", piece.code)
+    if "enum" in words:
+        return _WORD.findall(piece.code)
+    if words & _TYPES:
+        named = re.findall(r"\b(?:struct|class|union)\s+(\w+)", piece.head)
+        outside = re.sub(r"(?s)\{.*\}|=.*|\[[^\]]*\]|<.*>", "", piece.code)
+        return named + re.findall(r"(\w+)\s*(?:[,;]|\Z)", outside)
+    computed = re.search(r"=.*\b(?!sizeof)\w+\s*\(", piece.code, re.DOTALL)
+    constant = "constexpr" in words or ("const" in words and not computed)
+    if constant and not words & {"char", "string", "vector"}:
+        return re.findall(r"\b(\w+)\s*(?:\[[^\]]*\]\s*)?[={]", piece.code)
+    return []

@@ -1,0 +1,28 @@
+"""The ways in which compiling can fail."""
+
+import sys
+
+
+class CompileError(RuntimeError):
+    """A kernel's source does not compile, or is not a kernel of `(a, b, c, n)`."""
+
+    def _render_traceback_(self) -> list[str]:
+        """A notebook shows the compiler's words, and none of our frames."""
+        return str(self).splitlines()
+
+
+class NeedsNewerCard(CompileError):
+    """The kernel uses an instruction that the architecture lacks."""
+
+
+class ToolchainError(RuntimeError):
+    """Something that compiling or launching needs is missing from this machine."""
+
+
+def require_linux() -> None:
+    """Raise on the platforms for which Triton or NVRTC is not published."""
+    if sys.platform != "linux":
+        raise ToolchainError(
+            f"kernels compile on Linux only, and this is {sys.platform}. "
+            "Use WSL or a hosted notebook, as the book's setup page says."
+        )

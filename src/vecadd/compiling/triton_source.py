@@ -1,0 +1,80 @@
+"""Finds the Triton kernel in a Python file, without running the file's host code."""
+
+import ast
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from vecadd.compiling.errors import CompileError, require_linux
+from vecadd.compiling.python_source import needed, uses
+from vecadd.compiling.source_file import read_source
+
+SIGNATURE = "def add(a, b, c, n, BLOCK: tl.constexpr)"
+
+
+def parse(path: Path) -> ast.Module:
+    """The file's syntax tree."""
+    try:
+        return ast.parse(read_source(path), str(path))
+    except (SyntaxError, ValueError) as error:
+        line = getattr(error, "lineno", None)
+        where = f"{path.name}({line})" if line else path.name
+        message = getattr(error, "msg", error)
+        raise CompileError(f"{where} is not valid Python: {message}") from None
+
+
+def load(path: Path, name: str | None = None) -> Any:
+    """The `@triton.jit` function called `name`, or the only one that is a kernel.
+
+    Just the jit functions are run, with the imports and constants that they name.
+    """
+    require_linux()
+    return _load(path, read_source(path), name)
+
+
+@cache
+def _load(path: Path, text: str, name: str | None) -> Any:
+    import linecache
+
+    name, statements = kernel_statements(path, name)
+    # Triton reads a function's source back through this cache.
+    linecache.cache[str(path)] = len(text), None, text.splitlines(True), str(path)
+    module = ast.Module(statements, [])
+    namespace: dict[str, Any] = {"__name__": f"vecadd_{path.stem}"}
+    try:
+        exec(compile(module, str(path), "exec", dont_inherit=True), namespace)
+    except Exception as error:  # it is the reader's code, so it may raise anything
+        cause = f"{type(error).__name__}: {error}"
+        raise CompileError(f"{path.name} failed to run: {cause}") from None
+    return namespace[name]
+
+
+def kernel_statements(path: Path, name: str | None) -> tuple[str, list[ast.stmt]]:
+    """The kernel's name, and those of the file's statements that it needs."""
+    statements = parse(path).body
+    jitted = {
+        s.name: s for s in statements if isinstance(s, ast.FunctionDef) and _jits(s)
+    }
+    for function in jitted.values():  # an autotuner would need a GPU, and picks BLOCK
+        function.decorator_list = _jits(function)
+    helpers = {used for function in jitted.values() for used in uses(function)}
+    kernels = [kernel for kernel in jitted if kernel not in helpers]
+    if not kernels:
+        raise CompileError(
+            f"{path.name} has no @triton.jit kernel. One looks like\n  {SIGNATURE}"
+        )
+    if name not in kernels and (name is not None or len(kernels) > 1):
+        asked = "no name was given" if name is None else f"none is named {name!r}"
+        raise CompileError(
+            f"the kernels of {path.name} are {', '.join(kernels)}, and {asked}. "
+            "Choose one with name=, or with --name on a command line."
+        )
+    name = name or kernels[0]
+    return name, needed(statements, {name})
+
+
+def _jits(function: ast.FunctionDef) -> list[ast.expr]:
+    def is_jit(decorator: ast.expr) -> bool:
+        return ast.unparse(decorator).split("(")[0].split(".")[-1] == "jit"
+
+    return list(filter(is_jit, function.decorator_list))

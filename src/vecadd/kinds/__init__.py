@@ -1,0 +1,1 @@
+"""The public kinds of kernel, and the rules for their operands."""

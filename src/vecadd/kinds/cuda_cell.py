@@ -1,0 +1,36 @@
+"""Reads a notebook's `%%cuda` cell: its first line, and its code."""
+
+import argparse
+import shlex
+from typing import NoReturn
+
+from vecadd.display import Code
+from vecadd.kinds.launch_options import add_launch_options
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message}\n{self.format_usage()}")
+
+
+def parse_cuda_line(line: str) -> argparse.Namespace:
+    """The `variable`, the `operation` and the launch options that follow `%%cuda`."""
+    parser = _Parser(prog="%%cuda", add_help=False)
+    parser.add_argument("variable", nargs="?")
+    parser.add_argument("--operation", metavar="VARIABLE")
+    add_launch_options(parser, triton=False)
+    options = parser.parse_args(shlex.split(line))
+    if options.variable and not options.variable.isidentifier():
+        parser.error(f"{options.variable!r} cannot be the name of a variable")
+    return options
+
+
+def cuda_cell(body: str) -> Code:
+    """A blank line stands for the first, so that lines keep the cell's numbers."""
+    return Code("\n" + body, "cell.cu")
+
+
+def split_cuda_cell(cell: str) -> tuple[str, str] | None:
+    """What follows `%%cuda` on the first line, and the rest; None for another cell."""
+    line, _, body = cell.lstrip().partition("\n")
+    return (line.removeprefix("%%cuda"), body) if line.startswith("%%cuda") else None

@@ -1,0 +1,171 @@
+"""Loads and launches compiled kernels through the CUDA driver."""
+
+import ctypes
+import struct
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from itertools import accumulate
+from typing import Any
+
+import torch
+
+from vecadd.compiling.binary import OLDEST_ARCH, Binary
+from vecadd.compiling.errors import ToolchainError, require_linux
+
+DEPENDENT_ARCH = 90  # the first with programmatic dependent launch
+_DEFAULT_SHARED_LIMIT = 48 * 1024  # a kernel must ask before it may have more
+
+
+class LaunchError(RuntimeError):
+    """The CUDA driver refused a call."""
+
+
+@cache
+def _api() -> Any:
+    require_linux()
+    from cuda.bindings import driver
+
+    _checked(driver.cuInit(0), "starting the CUDA driver")
+    return driver
+
+
+def has_usable_gpu() -> bool:
+    """Whether torch has a GPU that these kernels can run on."""
+    if sys.platform != "linux" or not torch.cuda.is_available():
+        return False
+    major, minor = torch.cuda.get_device_capability()
+    return 10 * major + minor >= OLDEST_ARCH
+
+
+def _checked(result: tuple[Any, ...], doing: str) -> Any:
+    if result[0]:
+        raise LaunchError(f"{doing} failed with {result[0].name}")
+    return result[1] if len(result) > 1 else None
+
+
+def version() -> tuple[int, int]:
+    """The newest CUDA version that the installed driver runs."""
+    number = _checked(_api().cuDriverGetVersion(), "asking the driver's version")
+    return number // 1000, number % 1000 // 10
+
+
+def attribute(device: int, name: str) -> int:
+    """One of the driver's CU_DEVICE_ATTRIBUTE_ values."""
+    key = getattr(_api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(_checked(_api().cuDeviceGetAttribute(key, device), f"asking for {name}"))
+
+
+def arch_of(device: int) -> int:
+    """The card's architecture: 90 for sm_90."""
+    major, minor = torch.cuda.get_device_capability(device)
+    if 10 * major + minor < OLDEST_ARCH:
+        raise ToolchainError(
+            f"{torch.cuda.get_device_name(device)} is sm_{major}{minor}, but kernels "
+            f"need sm_{OLDEST_ARCH} or later. CPU tensors still run on the simulator, "
+            "and a hosted notebook's T4 is new enough."
+        )
+    return 10 * major + minor
+
+
+def has_dependent_launch(device: int) -> bool:
+    """Whether the card has it, and the driver can also capture it in a graph."""
+    return arch_of(device) >= DEPENDENT_ARCH and version() >= (12, 3)
+
+
+class _Call(threading.local):
+    """What a launch hands to the driver. Each thread fills in its own."""
+
+    def __init__(self, block: int, shared: int, dependent: bool, codes: str) -> None:
+        api = _api()
+        config = api.CUlaunchConfig()
+        config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
+        config.blockDimX, config.sharedMemBytes = block, shared
+        if dependent:
+            early = api.CUlaunchAttribute()
+            keys = api.CUlaunchAttributeID
+            early.id = keys.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            early.value.programmaticStreamSerializationAllowed = 1
+            config.attrs, config.numAttrs = [early], 1
+        # The driver takes a table with the address of each argument.
+        sizes = [struct.calcsize(code) for code in codes.split()]
+        values = ctypes.create_string_buffer(sum(sizes))
+        starts = accumulate(sizes[:-1], initial=ctypes.addressof(values))
+        self._table = (ctypes.c_void_p * len(sizes))(*starts)
+        fill = partial(struct.Struct(codes).pack_into, values, 0)
+        self.parts = config, fill, ctypes.addressof(self._table)
+        self.stream = 0
+
+
+class Function:
+    """A kernel loaded on one device, with the shape of its blocks.
+
+    `parameters` has a `struct` code for each. A 32-bit integer may be given as Q:
+    it reads the low half, which holds all of it. If `dependent`, the kernel may start
+    before the one ahead of it has ended, so it must wait for that one itself.
+    """
+
+    def __init__(
+        self,
+        binary: Binary,
+        device: int,
+        block: int,
+        shared: int = 0,
+        dependent: bool = False,
+        parameters: str = "Q Q Q Q",
+    ) -> None:
+        api = self._api = _api()
+        self._device = device
+        self._doing = f"launching {binary.entry}"
+        self.max_length = binary.max_length
+        loading = f"loading {binary.entry}"
+        # The primary context is the one that torch uses.
+        self._context = _checked(api.cuDevicePrimaryCtxRetain(device), loading)
+        with self._in_context():
+            module = _checked(api.cuModuleLoadData(binary.cubin), loading)
+            self._handle = _checked(
+                api.cuModuleGetFunction(module, binary.entry.encode()), loading
+            )
+            if shared > _DEFAULT_SHARED_LIMIT:
+                keys = api.CUfunction_attribute
+                limit = keys.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                _checked(
+                    api.cuFuncSetAttribute(self._handle, limit, shared),
+                    f"reserving {shared:,} bytes of shared memory",
+                )
+            occupancy = api.cuOccupancyMaxActiveBlocksPerMultiprocessor
+            self.blocks_per_sm: int = _checked(
+                occupancy(self._handle, block, shared), loading
+            )
+        sms = attribute(device, "MULTIPROCESSOR_COUNT")
+        self.resident_blocks = self.blocks_per_sm * sms
+        dependent = dependent and has_dependent_launch(device)
+        # As Triton does: torch.cuda.current_stream costs more than the launch.
+        self._current_stream = torch._C._cuda_getCurrentRawStream
+        self._launch = api.cuLaunchKernelEx
+        self._call = _Call(block, shared, dependent, parameters)
+
+    def launch(self, grid: int, *arguments: int | bytes) -> None:
+        """Queue the kernel on torch's current stream, and do not wait for it."""
+        call = self._call
+        config, fill, table = call.parts
+        fill(*arguments)
+        config.gridDimX = grid
+        stream = self._current_stream(self._device)
+        if stream != call.stream:
+            config.hStream = call.stream = stream
+        if self._launch(config, self._handle, table, 0)[0]:
+            # The driver refuses a kernel from any context but the current one: as
+            # when another device is current, or this thread has not used CUDA yet.
+            with self._in_context():
+                _checked(self._launch(config, self._handle, table, 0), self._doing)
+
+    @contextmanager
+    def _in_context(self) -> Iterator[None]:
+        _checked(self._api.cuCtxPushCurrent(self._context), self._doing)
+        try:
+            yield
+        finally:
+            self._api.cuCtxPopCurrent()

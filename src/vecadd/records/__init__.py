@@ -1,0 +1,1 @@
+"""Measurements as they are stored. Nothing here imports torch."""

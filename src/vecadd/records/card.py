@@ -1,0 +1,45 @@
+"""The facts about a GPU that a measurement is read against."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Card:
+    """A GPU, as its driver describes it. `arch` is 90 for sm_90."""
+
+    name: str
+    arch: int
+    sms: int
+    threads_per_sm: int
+    blocks_per_sm: int
+    l2_bytes: int
+    memory_bytes: int
+    memory_clock_khz: int
+    bus_bits: int
+
+    @property
+    def pin_gb_per_s(self) -> float:
+        """What the memory's pins can carry: a bit each, on both edges of the clock."""
+        return 2 * self.memory_clock_khz * 1e3 * self.bus_bits / 8 / 1e9
+
+    @property
+    def short_name(self) -> str:
+        """H100, for NVIDIA H100 80GB HBM3."""
+        return re.sub(r"NVIDIA |GeForce |Tesla |[ -]\d+GB.*", "", self.name)
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    """Each field is the rate of a kernel that does that one thing alone."""
+
+    read_gb_per_s: float
+    write_gb_per_s: float
+    l2_gb_per_s: float
+    half_tflop_per_s: float
+    launch_us: float
+
+    @property
+    def add_gb_per_s(self) -> float:
+        """The ceiling of an add, which reads two bytes for each that it writes."""
+        return 3 / (2 / self.read_gb_per_s + 1 / self.write_gb_per_s)

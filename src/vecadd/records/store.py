@@ -1,0 +1,70 @@
+"""Where records are kept, and the settings that choose among them."""
+
+import os
+import re
+from pathlib import Path
+
+from vecadd.records.record import Record, RecordError, load
+
+SHIPPED = Path(__file__).parent
+_BOOK_RECORD = "nvidia-h100-80gb-hbm3.json"
+
+
+def own_folder() -> Path:
+    """Where a reader's records go: VECADD_RECORDS, or else their data folder."""
+    if folder := os.environ.get("VECADD_RECORDS"):
+        return Path(folder).expanduser()
+    data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share"
+    return Path(data) / "vecadd" / "records"
+
+
+def record_files(folder: Path) -> list[Path]:
+    """The records in a folder; none if there is no such folder."""
+    return sorted(folder.glob("[!.]*.json"))  # a Mac leaves hidden files beside them
+
+
+def shipped_records() -> list[Record]:
+    """The H100's and the H200's."""
+    return [load(path) for path in record_files(SHIPPED)]
+
+
+def book_record() -> Record:
+    """The shipped H100's."""
+    return load(SHIPPED / _BOOK_RECORD)
+
+
+def chosen_record() -> Record:
+    """The record that VECADD_CARD names, and without it the book's H100.
+
+    Where the reader has recorded a card that the book ships too, their experiments
+    take the place of the book's.
+    """
+    wanted = os.environ.get("VECADD_CARD", "").strip()
+    if not wanted:
+        return book_record()
+    files = record_files(SHIPPED) + record_files(own_folder())
+    words = _words(wanted.lower().removesuffix(".json"))
+    names = sorted({path.stem for path in files})
+    matches = [name for name in names if words == _words(name)]
+    matches = matches or [name for name in names if words in _words(name)]
+    if len(matches) != 1:
+        raise RecordError(
+            f"VECADD_CARD is {wanted!r}, which matches {len(matches)} records, not "
+            f"one. The records are {', '.join(names)}."
+        )
+    records = [load(path) for path in files if path.stem == matches[0]]
+    merged = {name: e for record in records for name, e in record.experiments.items()}
+    return Record(records[-1].card, merged)
+
+
+def _words(name: str) -> str:
+    return "-{}-".format("-".join(re.findall(r"[^\W_]+", name.lower())))
+
+
+def record_with(*names: str) -> Record:
+    """The chosen record, unless it lacks one of those entries: then the book's.
+
+    Some cards can never have them all, and every result names its own card.
+    """
+    record = chosen_record()
+    return record if set(names) <= set(record.experiments) else book_record()

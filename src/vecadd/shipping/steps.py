@@ -1,0 +1,105 @@
+"""Runs a leaderboard submission, step by step, in a process that may be lost."""
+
+import json
+import os
+import runpy
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vecadd.shipping.leaderboard import (
+    SIDES,
+    TESTS,
+    Submission,
+    Wrong,
+    random,
+    time_submission,
+    try_square,
+    try_twice,
+)
+from vecadd.shipping.untested_inputs import EXTRAS
+
+
+def _supply_imports() -> None:
+    """The two modules that the server puts beside a submission."""
+
+    def make_match_reference(
+        reference: Submission, **_: object
+    ) -> Callable[..., tuple[bool, str]]:
+        def matches(data: Any, output: Tensor) -> tuple[bool, str]:
+            same = torch.equal(output, reference(data))
+            return same, "" if same else "the output differs from the reference"
+
+        return matches
+
+    contents = {
+        "task": {"input_t": tuple[Tensor, Tensor, Tensor], "output_t": Tensor},
+        "utils": {
+            "make_match_reference": make_match_reference,
+            "DeterministicContext": nullcontext,
+        },
+    }
+    for name, values in contents.items():
+        sys.modules[name] = ModuleType(name)
+        vars(sys.modules[name]).update(values)  # type: ignore[call-overload]
+
+
+def main(path: str, log: str, *done: str) -> None:
+    """Log each step that is not `done`. Exit with 1 if the GPU is lost."""
+
+    def attempt(step: str, action: Callable[[], Any]) -> bool:
+        with Path(log).open("a", buffering=1) as file:
+            print(json.dumps({"step": step}), file=file)
+            try:
+                outcome = action() or {}
+            except (Exception, SystemExit) as error:
+                lines = str(error).strip().splitlines() or [""]
+                said = next((line for line in lines if "error:" in line), lines[0])[
+                    :300
+                ]
+                named = (
+                    said
+                    if isinstance(error, Wrong)
+                    else f"{type(error).__name__}: {said}"
+                )
+                outcome = {"problem": named}
+            print(json.dumps({"step": step, "outcome": outcome}), file=file)
+        return "problem" not in outcome
+
+    _supply_imports()
+    torch.manual_seed(0)
+    loaded: dict[str, Any] = {}
+    if not attempt(
+        "import",
+        lambda: loaded.update(
+            kernel=runpy.run_path(path, run_name="submission")["custom_kernel"]
+        ),
+    ):
+        return
+    kernel = loaded["kernel"]
+    required: dict[str, Callable[[], Any]] = {
+        **{f"the test at {s}²": partial(try_square, kernel, s) for s in TESTS},
+        "a second call": partial(try_twice, kernel),
+        **{f"the timing at {s}²": partial(time_submission, kernel, s) for s in SIDES},
+    }
+    if not all(
+        attempt(step, action) for step, action in required.items() if step not in done
+    ):
+        return
+    for step, (_, extra) in EXTRAS.items():
+        if step not in done and not attempt(step, partial(extra, kernel)):
+            try:
+                (random(1) + 1).item()
+            except RuntimeError:
+                os._exit(1)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,125 @@
+"""Checks a submission to GPU MODE's vectoradd leaderboard, just as it would be sent."""
+
+import ast
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vecadd.compiling import triton_source
+from vecadd.compiling.source_file import read_source
+from vecadd.display import Table
+from vecadd.display.report import Finding, Report
+from vecadd.launching.child import run_python
+from vecadd.launching.driver import has_usable_gpu
+from vecadd.shipping.leaderboard import REFUSED, REMEDY, SIDES, TESTS, refused_line
+from vecadd.shipping.untested_inputs import EXTRAS
+
+NO_SANDBOX = "This runs the file's code with your rights. It is not a sandbox."
+SECONDS = 300.0  # for one process, which may have an extension to compile
+
+
+def is_submission(path: Path) -> bool:
+    """Whether it is a Python file that defines `custom_kernel`."""
+    if path.suffix.lower() != ".py":
+        return False
+    return any(
+        getattr(node, "name", None) == "custom_kernel"
+        or (
+            isinstance(node, ast.Name)
+            and node.id == "custom_kernel"
+            and isinstance(node.ctx, ast.Store)
+        )
+        for node in ast.walk(triton_source.parse(path))
+    )
+
+
+def check_submission(path: Path) -> Report:
+    """The leaderboard's tests and timing; then, as warnings, what those miss."""
+    source = read_source(path)
+    findings = _refusals(source)
+    if not has_usable_gpu():
+        reason = "A submission launches its own kernel, so running it needs a GPU."
+        return Report(path.name, source, findings, [reason], checked=False)
+
+    outcomes = _run(path)
+    if failure := outcomes["import"].get("problem"):
+        return Report(
+            path.name,
+            source,
+            findings,
+            [f"The file failed to run: {failure}"],
+            checked=False,
+        )
+    problems = {step: o["problem"] for step, o in outcomes.items() if o.get("problem")}
+    for step, problem in problems.items():
+        if step not in EXTRAS:  # one error is enough: the rest have the same cause
+            kind = "endless" if "still running" in problem else "wrong-result"
+            findings.append(Finding("error", kind, f"{step}: {problem}", ""))
+            break
+    else:
+        for step, problem in problems.items():
+            why = "The leaderboard's tests do not try this."
+            findings.append(
+                Finding("warning", step, f"{EXTRAS[step][0]}: {problem}", why)
+            )
+
+    ran = {step: "problem" not in outcome for step, outcome in outcomes.items()}
+    tests = [
+        {
+            "n": side**2,
+            "test": {True: "passed", False: "failed", None: "not run"}[
+                ran.get(f"the test at {side}²")
+            ],
+        }
+        for side in TESTS
+    ]
+    timings = [
+        o
+        for side in SIDES
+        if "time_us" in (o := outcomes.get(f"the timing at {side}²", {}))
+    ]
+    method = (
+        "The leaderboard's timing, on "
+        f"{torch.cuda.get_device_name()}: the mean of single "
+        "calls after an L2 flush. It ranks the largest size."
+    )
+    tables = [Table(tests, ("n", "test"), [f"The leaderboard's tests. {NO_SANDBOX}"])]
+    tables += (
+        [Table(timings, ("n", "time_us", "vs_torch"), [method])] if timings else []
+    )
+    return Report(path.name, source, findings, [], _tables=tables)
+
+
+def _refusals(source: str) -> list[Finding]:
+    found = refused_line(source)
+    return [Finding("warning", "refused", REFUSED, REMEDY, found[0])] if found else []
+
+
+def _run(path: Path) -> dict[str, dict[str, Any]]:
+    """Each step's outcome. After a fault, a new process takes up the next step."""
+    outcomes: dict[str, dict[str, Any]] = {}
+    while True:
+        with tempfile.TemporaryDirectory() as folder:
+            (log := Path(folder, "log")).touch()
+            arguments = [
+                "-m",
+                "vecadd.shipping.steps",
+                str(path.resolve()),
+                str(log),
+            ]
+            status, printed = run_python([*arguments, *outcomes], SECONDS)
+            entries = [json.loads(line) for line in log.read_text().splitlines()]
+        # A step is logged as it starts, and again as it ends.
+        cause = (
+            f"it is still running after {SECONDS:g} s"
+            if status is None
+            else f"the process died: {printed.strip()[-300:]}"
+        )
+        for entry in entries or [{"step": "import"}]:
+            outcomes[entry["step"]] = entry.get("outcome", {"problem": cause})
+        failed = [step for step, outcome in outcomes.items() if "problem" in outcome]
+        if status == 0 or set(failed) - set(EXTRAS) or set(EXTRAS) <= set(outcomes):
+            return outcomes

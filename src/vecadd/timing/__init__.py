@@ -1,0 +1,1 @@
+"""Measurements on a GPU, or their records without one."""

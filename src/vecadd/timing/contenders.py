@@ -1,0 +1,101 @@
+"""The things that can be timed: their names, and whether they add correctly."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.operation import ADD, Operation
+from vecadd.records.fingerprint import fingerprint
+from vecadd.timing.errors import WrongResult
+from vecadd.tuned import add
+
+Contender = Callable[..., object]  # called as contender(*inputs, out=c)
+Contenders = Iterable[Contender] | Mapping[str, Contender]
+
+BASELINE = ADD.label
+
+
+def named(contenders: Contenders, operation: Operation = ADD) -> dict[str, Contender]:
+    """The contenders under distinct names, with the reference among them."""
+    label, baseline = operation.label, _baseline(operation)
+    if isinstance(contenders, Mapping):
+        pairs = list(contenders.items())
+    elif isinstance(contenders, Iterable) and not isinstance(contenders, str):
+        pairs = [(_name(contender), contender) for contender in contenders]
+    else:
+        raise TypeError(
+            f"the contenders are {contenders!r}, but must be a list or dict"
+        )
+    found: dict[str, Contender] = {}
+    for name, contender in pairs:
+        if not callable(contender):
+            raise TypeError(
+                f"{contender!r} is not a kernel, or a function of (a, b, out=)"
+            )
+        unique, count = name, 1
+        while unique in found or (unique == label and contender is not baseline):
+            count += 1
+            unique = f"{name} ({count})"
+        found[unique] = contender
+    found.setdefault(label, baseline)
+    return found
+
+
+def identify(contender: Contender) -> str | None:
+    """What a record knows this contender by; None if no record could hold it."""
+    if contender is torch.add:
+        return BASELINE
+    if isinstance(contender, Kernel) or contender is add:
+        return fingerprint(contender)
+    return None
+
+
+def verify(
+    name: str,
+    contender: Contender,
+    operands: Sequence[Tensor],
+    operation: Operation = ADD,
+) -> None:
+    """Raise unless the contender writes the right result, and leaves its inputs alone.
+
+    It may return its result instead, unless the operation is the add.
+    """
+    *inputs, c = operands
+    before = [x.clone() for x in inputs]
+    c.fill_(torch.nan)
+    returned = contender(*inputs, out=c)
+    if operation != ADD and isinstance(returned, Tensor):
+        c = returned
+    if (wrong := operation._wrong(c, *before)).any():
+        i = int(wrong.flatten().view(torch.uint8).argmax())
+        *given, got = (x.expand_as(c).flatten()[i : i + 1] for x in (*before, c))
+        shown = [str(x.item()) for x in given]
+        formula = " + ".join(shown) if operation == ADD else f"f({', '.join(shown)})"
+        right = operation._expected(*given).item()
+        raise WrongResult(
+            f"{name} was not timed, because it is wrong: element {i:,} of "
+            f"{c.numel():,} should be {formula} = {right}, but "
+            + ("was left unwritten, or is NaN" if got.isnan() else f"is {got.item()}")
+        )
+    if not all(map(torch.equal, inputs, before)):
+        raise WrongResult(f"{name} was not timed, because it changes its inputs")
+
+
+@cache
+def _baseline(operation: Operation) -> Contender:
+    """Any other reference is timed as it is written: it allocates its own result."""
+    if operation == ADD:
+        return torch.add
+    return lambda *inputs, out: operation.reference(*inputs)
+
+
+def _name(contender: Contender) -> str:
+    if contender is torch.add:
+        return BASELINE
+    if isinstance(contender, Kernel):
+        return contender.label
+    name = getattr(contender, "__name__", type(contender).__name__)
+    return f"vecadd.{name}" if contender is add else name

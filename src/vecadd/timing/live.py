@@ -1,0 +1,43 @@
+"""What comes before and after every measurement on this machine's GPU."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from vecadd.compiling.errors import ToolchainError
+from vecadd.launching.driver import has_usable_gpu
+from vecadd.records.record import RecordError
+from vecadd.timing.device import current_card
+from vecadd.timing.errors import CannotMeasure
+from vecadd.timing.memory import require_room
+
+
+def is_live() -> bool:
+    """Whether to measure: there is a GPU to use, and VECADD_RECORDED is not 1."""
+    setting = os.environ.get("VECADD_RECORDED", "")
+    if setting not in ("", "0", "1"):
+        raise RecordError(
+            f"VECADD_RECORDED is {setting!r}, but must be 1, to read records even "
+            "with a GPU, or 0"
+        )
+    return setting != "1" and has_usable_gpu()
+
+
+@contextmanager
+def on_the_card() -> Iterator[None]:
+    """Raise CannotMeasure for whatever this machine lacks, so that a record can serve.
+
+    Afterwards torch's cache is given back: JupyterLab keeps each chapter's process
+    alive, and a few of them would fill a small card.
+    """
+    try:
+        require_room(current_card().l2_bytes)
+        yield
+    except torch.OutOfMemoryError:
+        raise CannotMeasure("the card ran out of memory") from None
+    except ToolchainError as reason:
+        raise CannotMeasure(str(reason).rstrip(".")) from None
+    finally:
+        torch.cuda.empty_cache()

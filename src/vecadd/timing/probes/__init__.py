@@ -1,0 +1,20 @@
+"""Kernels that add nothing: each strains one part of the card alone."""
+
+from pathlib import Path
+
+from vecadd.kinds.cuda_kernel import CudaKernel
+
+_HERE = Path(__file__).parent
+_ROUNDS = 4096
+ARITHMETIC_FLOPS = 32 * _ROUNDS  # for each element
+
+empty = CudaKernel(_HERE / "empty.cu")
+spin = CudaKernel(_HERE / "spin.cu", block=1, grid=1)
+read_only = CudaKernel(
+    _HERE / "read_only.cu", block=512, elements_per_thread=8, alignment=16
+)
+write_only = CudaKernel(
+    _HERE / "write_only.cu", block=512, elements_per_thread=8, alignment=16
+)
+arithmetic = CudaKernel(_HERE / "arithmetic.cu", f"arithmetic<{_ROUNDS}>")
+one_load = CudaKernel(_HERE / "one_load.cu")

@@ -1,0 +1,99 @@
+"""Checks contenders, times them side by side, and works out the figures."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from vecadd.display import Row
+from vecadd.kinds.operands import dtype_name
+from vecadd.kinds.operation import ADD, Operation
+from vecadd.timing.ceilings import current_ceilings
+from vecadd.timing.contenders import Contender, Contenders, identify, named, verify
+from vecadd.timing.device import current_card
+from vecadd.timing.memory import random_operands
+from vecadd.timing.timers import Call, time_calls, time_graphs
+
+Method = Literal["single", "graph"]
+Operands = tuple[Tensor, ...]  # the inputs, and then the output
+
+_ROTATION_BYTES = 600 * 10**6  # many times any L2
+_MOST_CALLS = 400  # in one graph
+
+
+def race(
+    contenders: Contenders,
+    n: int,
+    dtype: torch.dtype = torch.float16,
+    method: Method = "single",
+    cold: bool = True,
+    operation: Operation = ADD,
+) -> list[Row]:
+    """A row for each contender, and for `torch.add`, on `n` random elements."""
+    entrants = named(contenders, operation)
+    make = partial(random_operands, n, dtype, operation.inputs + 1)
+    rows = race_on(entrants, make, method, cold, operation)
+    return [row | {"fingerprint": identify(entrants[row["kernel"]])} for row in rows]
+
+
+def race_on(
+    entrants: Mapping[str, Contender],
+    make: Callable[[], Operands],
+    method: Method = "single",
+    cold: bool = True,
+    operation: Operation = ADD,
+) -> list[Row]:
+    """A row for each entrant, on the operands that `make` gives anew at each call."""
+    first = make()
+    for name, contender in entrants.items():
+        verify(name, contender, first, operation)
+    moved = sum(x.nbytes for x in first)
+    if method == "single":
+        calls = {name: _call(f, first) for name, f in entrants.items()}
+        timings = time_calls(calls, cold)
+    else:
+        # No call finds its operands in the L2 if enough others have come between.
+        turn = min(-(-_ROTATION_BYTES // moved), _MOST_CALLS)
+        sets = [first, *(make() for _ in range(turn - 1 if cold else 0))]
+        order = [sets[i % len(sets)] for i in range(min(4 * turn, _MOST_CALLS))]
+        sequences = {name: [_call(f, s) for s in order] for name, f in entrants.items()}
+        timings = time_graphs(sequences, cold)
+    baseline = timings[operation.label]
+    return [
+        {
+            "kernel": name,
+            "n": first[-1].numel(),
+            "dtype": dtype_name(first[-1].dtype),
+            "method": method,
+            "cold": cold,
+            **rates(moved, timing.median),
+            "spread": timing.spread,
+            "vs_torch": baseline.median / timing.median,
+            "verdict": None if timing is baseline else timing.verdict(baseline),
+        }
+        for name, timing in timings.items()
+    ]
+
+
+def sweep(settings: Mapping[Contender, Row], n: int) -> list[Row]:
+    """`race`, with each contender's row extended by its entry in `settings`."""
+    *rows, baseline = race(list(settings), n)
+    extras = settings.values()
+    return [*(row | extra for row, extra in zip(rows, extras, strict=True)), baseline]
+
+
+def rates(moved: int, time_us: float) -> Row:
+    """The bandwidth of moving that many bytes in that time, and its shares."""
+    gb_per_s = moved / time_us / 1e3
+    return {
+        "time_us": time_us,
+        "gb_per_s": gb_per_s,
+        "of_ceiling": gb_per_s / current_ceilings().add_gb_per_s,
+        "of_pin": gb_per_s / current_card().pin_gb_per_s,
+    }
+
+
+def _call(contender: Contender, operands: Operands) -> Call:
+    return partial(contender, *operands[:-1], out=operands[-1])

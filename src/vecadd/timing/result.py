@@ -1,0 +1,153 @@
+"""Measurements, together with where they were made."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+from vecadd.display import Row, Table, size_label
+from vecadd.kinds.operation import ADD, Operation
+from vecadd.records.card import Card, Ceilings
+from vecadd.records.record import RecordError
+
+if TYPE_CHECKING:
+    from vecadd.plots import Picture
+
+TIMING_COLUMNS = (
+    *("kernel", "n", "dtype", "cold", "method"),
+    *("time_us", "spread", "gb_per_s", "of_ceiling", "vs_torch", "verdict"),
+)
+# A condition that all rows share is stated once, under the table.
+_CONDITIONS: dict[str, Callable[[Any], str | None]] = {
+    "n": lambda n: f"{size_label(n)} elements",
+    "dtype": str,
+    "method": {"single": "single calls", "graph": "calls replayed in a graph"}.get,
+    "cold": {True: "cold L2", False: "warm L2"}.get,
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """`rows` of figures from `card`: measured just now, or recorded on `date`.
+
+    A live result has the book's record of the same thing `beside` it, if any.
+    """
+
+    rows: list[Row]
+    card: Card
+    date: str | None = None
+    beside: "Result | None" = None
+    columns: Sequence[str] = ()
+    remark: str = ""
+
+    @property
+    def live(self) -> bool:
+        """Whether it was measured just now, on this machine."""
+        return self.date is None
+
+    @property
+    def origin(self) -> str:
+        """A sentence on where the figures come from."""
+        if self.live:
+            return f"Measured just now on {self.card.name}."
+        return f"Read from the record of {self.card.name}, made on {self.date}."
+
+    def where(self, **wanted: Any) -> Self:
+        """The rows with these values; a list stands for any of its items."""
+        choices = {k: v if isinstance(v, list) else [v] for k, v in wanted.items()}
+        rows = [r for r in self.rows if all(r.get(k) in v for k, v in choices.items())]
+        return replace(
+            self, rows=rows, beside=self.beside and self.beside.where(**wanted)
+        )
+
+    def largest(self) -> Self:
+        """The rows of the largest size that this card had room for."""
+        n = max((row["n"] for row in self.rows), default=None)
+        rows = [row for row in self.rows if row["n"] == n]
+        return replace(self, rows=rows, beside=self.beside and self.beside.largest())
+
+    def row(self, **wanted: Any) -> Row:
+        """The one row with these values."""
+        rows = self.where(**wanted).rows
+        if len(rows) != 1:
+            raise LookupError(f"{len(rows)} rows match {wanted}, not one")
+        return rows[0]
+
+    def show(self, *columns: str) -> Self:
+        """The same result, displayed with these columns."""
+        beside = self.beside and self.beside.show(*columns)
+        return replace(self, columns=columns, beside=beside)
+
+    def alone(self) -> Self:
+        """The same result, without the record beside it."""
+        return replace(self, beside=None)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self._tables()))
+
+    def _repr_html_(self) -> str:
+        return "".join(table._repr_html_() for table in self._tables())
+
+    def _tables(self) -> list[Table]:
+        keys = list(dict.fromkeys(key for row in self.rows for key in row))
+        usual = TIMING_COLUMNS if "verdict" in keys else keys
+        shared = {
+            key: describe(self.rows[0][key])
+            for key, describe in _CONDITIONS.items()
+            if key in keys and len({row.get(key) for row in self.rows}) == 1
+        }
+        columns = [key for key in self.columns or usual if key not in shared]
+        conditions = ", ".join(map(str, shared.values()))
+        notes = [self.origin + (f" Conditions: {conditions}." if shared else "")]
+        notes += [self.remark] if self.remark else []
+
+        rows = [
+            row | {"flag": "above pin bandwidth"} if row.get("of_pin", 0) > 1 else row
+            for row in self.rows
+        ]
+        baselines = {r.get("kernel") for r in rows if r.get("verdict", "") is None}
+        if "vs_torch" in columns and baselines - {"torch.add"}:
+            columns[columns.index("vs_torch")] = "vs_reference"
+            rows = [row | {"vs_reference": row.get("vs_torch")} for row in rows]
+        if any("flag" in row for row in rows):
+            columns.append("flag")
+            notes.append(
+                f"The memory's pins carry at most {self.card.pin_gb_per_s:,.0f} GB/s. "
+                "A higher figure comes from a cache, or from a faulty timer."
+            )
+        others = self.beside._tables() if self.beside and self.beside.rows else []
+        return [Table(rows, columns, notes), *others]
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Result):
+    """A row for each contender at each size, and the `ceilings` of the card."""
+
+    _: KW_ONLY
+    ceilings: Ceilings
+    operation: Operation = ADD
+
+    def plot(self, title: str | None = None) -> "Picture":
+        """Bandwidth under the ceiling: bars for one size, and lines for several."""
+        from vecadd.plots.bandwidth import draw_bandwidth
+
+        return draw_bandwidth(self._timed(), title)
+
+    def roofline(self, title: str | None = None) -> "Picture":
+        """Each contender, at the largest size, under the card's measured roof."""
+        from vecadd.plots.roofline import draw_adds
+
+        if self.operation != ADD:
+            raise ValueError(
+                "a roofline needs the FLOPs of an element, which are known only for "
+                "the add. Use .plot(), which draws the ceiling."
+            )
+        return draw_adds(self._timed().largest(), title)
+
+    def _timed(self) -> "Comparison":
+        rows = [row for row in self.rows if "time_us" in row]
+        if not rows:
+            raise RecordError(
+                "there is nothing to draw: none of these timings is in the record, "
+                "so they need a GPU"
+            )
+        return replace(self, rows=rows)

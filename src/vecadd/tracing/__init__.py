@@ -1,0 +1,1 @@
+"""What launches ask of memory, counted on the simulator."""

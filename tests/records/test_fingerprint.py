@@ -1,0 +1,127 @@
+import importlib.util
+import sys
+
+import pytest
+import torch
+
+import vecadd
+from vecadd import experiments
+from vecadd.kernels import float4, triton_add
+from vecadd.records.fingerprint import fingerprint
+from vecadd.shipping import leaderboard
+from vecadd.timing import probes, timers
+
+SOURCE = '''
+from vecadd.kernels import float4, half2
+SIZE = 8
+def measure() -> list:
+    """A method."""
+    size: int = SIZE  # a comment
+    if not size:
+        raise ValueError("no size")
+    return [float4, size]
+'''
+
+
+@pytest.fixture
+def of_source(tmp_path, monkeypatch):
+    def load(source):
+        name = f"variant_{len(list(tmp_path.glob('*.py')))}"
+        (path := tmp_path / f"{name}.py").write_text(source)
+        name = f"vecadd.{name}"  # only the package's own code is followed
+        spec = importlib.util.spec_from_file_location(name, path)
+        monkeypatch.setitem(sys.modules, name, importlib.util.module_from_spec(spec))
+        spec.loader.exec_module(sys.modules[name])
+        return fingerprint(sys.modules[name].measure)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changes"),
+    [
+        ("a comment", "another", False),
+        ("A method", "Reworded", False),
+        ("size: int", "size", False),
+        ("no size", "a better message", False),
+        ("[float4, size]", "[\n float4,\n size,\n]", False),
+        ("SIZE = 8", "SIZE = 9", True),
+        ("if not size", "if size", True),
+        ("SIZE = 8", "SIZE = 8; float4 = half2", True),
+        ("SIZE = 8", "SIZE = 8; float4 = float4.replace(block=64)", True),
+    ],
+)
+def test_of_a_function(of_source, old, new, changes):
+    assert old in SOURCE
+    assert (of_source(SOURCE.replace(old, new)) != of_source(SOURCE)) == changes
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changes"),
+    [
+        ("The tail", "/* The rest", False),
+        ("i = 8 * thread;", "i=8*thread; /* note */\n", False),
+        ("i + 8 <= n", "i + 8 < n", True),
+        ("unroll 1", "unroll 2", True),
+    ],
+)
+def test_of_a_cuda_kernel(old, new, changes):
+    assert old in float4.source
+    edited = float4.replace(source=float4.source.replace(old, new))
+    assert (fingerprint(edited) != fingerprint(float4)) == changes
+
+
+def test_of_a_triton_kernel(tmp_path):
+    def edited(old, new):
+        (path := tmp_path / "k.py").write_text(triton_add.source.replace(old, new))
+        return fingerprint(triton_add.replace(jit_function=path))
+
+    assert edited("the guard", "a mask") == fingerprint(triton_add)
+    assert edited("x + y", "y + x") != fingerprint(triton_add)
+    assert fingerprint(triton_add.replace(num_warps=8)) != fingerprint(triton_add)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "value"),
+    [(timers, "_WARM_UP_ROUNDS", 9), (probes, "read_only", probes.empty)],
+)
+def test_an_experiment_takes_in_its_timers_and_probes(monkeypatch, module, name, value):
+    before = fingerprint(experiments.ladder.measure)
+    monkeypatch.setattr(module, name, value)
+    assert fingerprint(experiments.ladder.measure) != before
+
+
+CLOSURES = """
+def sized(n):
+    return lambda: n
+def named(n):
+    def inner():
+        return n
+    return inner
+CASES = {"one": sized(8), "two": lambda: 3, "three": named(5)}
+def measure():
+    return CASES
+"""
+
+
+@pytest.mark.parametrize("digit", "835")
+def test_of_lambdas_and_what_functions_enclose(of_source, digit):
+    assert of_source(CLOSURES) == of_source(CLOSURES + "# a comment")
+    assert of_source(CLOSURES) != of_source(CLOSURES.replace(digit, "9"))
+
+
+def test_each_experiment_has_a_fingerprint_of_its_own():
+    found = {fingerprint(experiment.measure) for experiment in experiments.ALL}
+    assert len(found) == len(experiments.ALL)
+
+
+def test_calling_add_leaves_its_fingerprint_alone():
+    before = fingerprint(vecadd.add)
+    vecadd.add(torch.ones(11), torch.ones(11))
+    assert fingerprint(vecadd.add) == before
+
+
+def test_the_leaderboards_timer_is_followed(monkeypatch):
+    before = fingerprint(experiments.leaderboard.measure)
+    monkeypatch.setattr(leaderboard, "verify", leaderboard.require_sum)
+    assert fingerprint(experiments.leaderboard.measure) != before
