@@ -1,7 +1,9 @@
-"""Reads a kernel's source as people's editors save it."""
+"""Reads text files as people's editors save them."""
 
-import codecs
+import io
 from pathlib import Path
+
+import webencodings
 
 from vecadd.compiling.errors import CompileError
 from vecadd.display import Code
@@ -9,27 +11,32 @@ from vecadd.display import Code
 MAX_BYTES = 10**6
 
 
+def decode(data: bytes) -> str:
+    """UTF-8, or what a byte-order mark says.
+
+    Another encoding spoils only comments and strings: the rest is ASCII in them all.
+    """
+    return webencodings.decode(data, "utf-8")[0]
+
+
 def read_source(path: Path) -> Code:
     """The file's text, whatever its encoding and its line endings."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}")
-    _require_small(path.name, path.stat().st_size)
-    data = path.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Outside comments and strings, source is ASCII in any encoding of single bytes.
-    return tidy(data.decode("utf-16" if wide else "utf-8", "replace"), path.name)
+    require_small(path.name, path.stat().st_size)
+    return tidy(decode(path.read_bytes()), path.name)
 
 
 def tidy(text: str, filename: str) -> Code:
     """The text with no byte-order mark, and a plain newline after each line."""
-    _require_small(filename, len(text.encode(errors="replace")))
+    require_small(filename, len(text.encode(errors="replace")))
     if "\0" in text:
         raise CompileError(f"{filename} holds NUL bytes, so it is not source text")
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return Code(text, filename)
+    return Code(io.StringIO(text.removeprefix("\ufeff"), newline=None).read(), filename)
 
 
-def _require_small(filename: str, size: int) -> None:
+def require_small(filename: str, size: int) -> None:
+    """Raise if a source of that many bytes is past the limit."""
     if size > MAX_BYTES:
         raise CompileError(
             f"{filename} has {size:,} bytes, and the limit for a source is 1 MB "

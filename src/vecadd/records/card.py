@@ -2,6 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta
+
+Count = Annotated[int, Meta(gt=0)]
+Figure = Annotated[float, Meta(gt=0)]
 
 
 @dataclass(frozen=True)
@@ -9,14 +15,14 @@ class Card:
     """A GPU, as its driver describes it. `arch` is 90 for sm_90."""
 
     name: str
-    arch: int
-    sms: int
-    threads_per_sm: int
-    blocks_per_sm: int
-    l2_bytes: int
-    memory_bytes: int
-    memory_clock_khz: int
-    bus_bits: int
+    arch: Count
+    sms: Count
+    threads_per_sm: Count
+    blocks_per_sm: Count
+    l2_bytes: Count
+    memory_bytes: Count
+    memory_clock_khz: Count
+    bus_bits: Count
 
     @property
     def pin_gb_per_s(self) -> float:
@@ -33,11 +39,11 @@ class Card:
 class Ceilings:
     """Each field is the rate of a kernel that does that one thing alone."""
 
-    read_gb_per_s: float
-    write_gb_per_s: float
-    l2_gb_per_s: float
-    half_tflop_per_s: float
-    launch_us: float
+    read_gb_per_s: Figure
+    write_gb_per_s: Figure
+    l2_gb_per_s: Figure
+    half_tflop_per_s: Figure
+    launch_us: Figure
 
     @property
     def add_gb_per_s(self) -> float:

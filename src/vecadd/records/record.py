@@ -2,24 +2,22 @@
 
 import dataclasses
 import json
-import math
 import os
 import re
 import tempfile
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
+import msgspec
+from msgspec import Meta
+
+from vecadd.compiling.source_file import decode
 from vecadd.display import Row
-from vecadd.records.card import Card, Ceilings
+from vecadd.records.card import Card, Ceilings, Count, Figure
 
 # A change to what a stored key means needs a new number and a migration in `load`.
 FORMAT = 1
-
-# What `compare` and its pictures read from any timing that they find in a record.
-_FIGURES = "n", "time_us", "gb_per_s", "of_ceiling", "of_pin"
-_COSTS = "block", "dispatch_ns", "lifetime_ns", "shared_bytes_per_sm"  # and `predict`
 
 
 class RecordError(RuntimeError):
@@ -34,7 +32,7 @@ class Entry:
     date: str
     method: str
     software: dict[str, str]
-    rows: list[Row]
+    rows: Annotated[list[Row], Meta(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,33 @@ class Record:
     @property
     def ceilings(self) -> Ceilings:
         """The card's, as they were recorded."""
-        return Ceilings(**self.entry("ceilings").rows[0])
+        return msgspec.convert(self.entry("ceilings").rows[0], Ceilings)
+
+
+class _Version(msgspec.Struct):
+    format: Count
+
+
+class _Timing(msgspec.Struct):
+    """What `compare` and its pictures read from any timing that they find."""
+
+    n: Count
+    time_us: Figure
+    gb_per_s: Figure
+    of_ceiling: Figure
+    of_pin: Figure
+
+
+class _BlockCost(msgspec.Struct):
+    """What `predict` reads."""
+
+    block: Count
+    dispatch_ns: Figure
+    lifetime_ns: Figure
+    shared_bytes_per_sm: Count
+
+
+_ROWS = {"ceilings": Ceilings, "block_costs": _BlockCost}
 
 
 def file_name(card: Card) -> str:
@@ -67,28 +91,19 @@ def file_name(card: Card) -> str:
 def load(path: Path) -> Record:
     """Read a record, or say what is wrong with the file."""
     try:
-        stored = json.loads(path.read_bytes())
-        if type(stored["format"]) is not int or stored["format"] < 1:
-            raise ValueError(f"its format is {stored['format']!r}")
-        if stored["format"] > FORMAT:
+        stored = msgspec.json.decode(decode(path.read_bytes()))
+        if (version := msgspec.convert(stored, _Version).format) > FORMAT:
             raise RecordError(
-                f"{path} has format {stored['format']!r}, and this vecadd reads "
+                f"{path} has format {version}, and this vecadd reads "
                 f"format {FORMAT}. Upgrade vecadd to read it."
             )
-        entries = {name: _build(Entry, e) for name, e in stored["experiments"].items()}
-        for name, entry in entries.items():
+        record = msgspec.convert(stored, Record)
+        for name, entry in record.experiments.items():
             _validate_rows(name, entry.rows)
-        record = Record(_build(Card, stored["card"]), entries)
-        facts = dataclasses.asdict(record.card)
-        _require_positive("the card", facts, [key for key in facts if key != "name"])
-        if "ceilings" in entries:
-            figures = dataclasses.asdict(record.ceilings)
-            _require_positive("ceilings", figures, figures)
         return record
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+    except (OSError, ValueError, msgspec.DecodeError) as error:
         raise RecordError(
-            f"{path} cannot be read as a record: {cause}. Restore it, or move it "
+            f"{path} cannot be read as a record: {error}. Restore it, or move it "
             "away and run `vecadd record` again."
         ) from None
 
@@ -107,35 +122,15 @@ def save(record: Record, path: Path) -> None:
 
 
 def _validate_rows(name: str, rows: list[Row]) -> None:
-    if not rows or not all(isinstance(row, dict) for row in rows):
-        raise TypeError(f"the rows of {name} are not a list of objects")
     for number, row in enumerate(rows, 1):
-        where = f"row {number} of {name}"
-        if any(isinstance(value, list | dict) for value in row.values()):
-            raise TypeError(f"{where} is not flat")
-        if "fingerprint" in row and "verdict" in row:
-            _require_positive(where, row, _FIGURES)
-        if name == "block_costs":
-            _require_positive(where, row, _COSTS)
-        for key, value in row.items():
-            if key.endswith(("_us", "_ns", "_per_s")) and isinstance(value, str):
-                raise TypeError(f"in {where}, {key} is {value!r}")
-
-
-def _require_positive(where: str, values: Row, keys: Iterable[str]) -> None:
-    for key in keys:
-        value = values.get(key)
-        if not isinstance(value, int | float) or not 0 < value < math.inf:
-            raise ValueError(f"in {where}, {key} is {value!r}")
-
-
-def _build(kind: Any, stored: dict[str, Any]) -> Any:
-    values = {field.name: stored[field.name] for field in dataclasses.fields(kind)}
-    for field in dataclasses.fields(kind):
-        expected: Any = getattr(field.type, "__origin__", field.type)
-        if not isinstance(values[field.name], expected):
-            raise TypeError(f"{field.name} is not of type {expected.__name__}")
-    return kind(**values)
+        timed = "fingerprint" in row and "verdict" in row
+        figures = {k: v for k, v in row.items() if k.endswith(("_us", "_ns", "_per_s"))}
+        try:
+            msgspec.convert(row, dict[str, str | float | bool | None])
+            msgspec.convert(figures, dict[str, float | None])
+            msgspec.convert(row, _Timing if timed else _ROWS.get(name, dict))
+        except msgspec.ValidationError as error:
+            raise ValueError(f"in row {number} of {name}: {error}") from None
 
 
 def _dump(value: object, indent: str = "") -> str:

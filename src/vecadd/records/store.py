@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from platformdirs.unix import Unix
+
 from vecadd.records.record import Record, RecordError, load
 
 SHIPPED = Path(__file__).parent
@@ -14,8 +16,8 @@ def own_folder() -> Path:
     """Where a reader's records go: VECADD_RECORDS, or else their data folder."""
     if folder := os.environ.get("VECADD_RECORDS"):
         return Path(folder).expanduser()
-    data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share"
-    return Path(data) / "vecadd" / "records"
+    # On every platform, since that is where readers' records already are.
+    return Unix("vecadd").user_data_path / "records"
 
 
 def record_files(folder: Path) -> list[Path]:
