@@ -1,23 +1,55 @@
-"""The kernels and tools of the book Vector Add at the Speed of Memory."""
+"""The kernels and tools of the book Vector Add at the Speed of Memory.
 
-from vecadd.checking.check import check
-from vecadd.compiling.errors import CompileError, ToolchainError
-from vecadd.kinds.cuda_kernel import CudaKernel
-from vecadd.kinds.kernel import Kernel
-from vecadd.kinds.operation import Operation
-from vecadd.kinds.triton_kernel import TritonKernel
-from vecadd.launching.driver import LaunchError
-from vecadd.model.predict import predict
-from vecadd.records.record import RecordError
-from vecadd.shipping.export import export
-from vecadd.simulator import BadAccess, SimulatorError
-from vecadd.timing.compare import compare
-from vecadd.timing.errors import WrongResult
-from vecadd.timing.ladder_plot import plot_ladder
-from vecadd.timing.profile import profile
-from vecadd.tracing.trace import trace
-from vecadd.tuned import add
+A name is imported at its first use, so that `vecadd --help` and the records do not
+wait for torch.
+"""
 
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from vecadd.tuned import register_operators
+
+if TYPE_CHECKING:
+    from vecadd.checking.check import check
+    from vecadd.compiling.errors import CompileError, ToolchainError
+    from vecadd.kinds.cuda_kernel import CudaKernel
+    from vecadd.kinds.kernel import Kernel
+    from vecadd.kinds.operation import Operation
+    from vecadd.kinds.triton_kernel import TritonKernel
+    from vecadd.launching.driver import LaunchError
+    from vecadd.model.predict import predict
+    from vecadd.records.record import RecordError
+    from vecadd.shipping.export import export
+    from vecadd.simulator import BadAccess, SimulatorError
+    from vecadd.timing.compare import compare
+    from vecadd.timing.errors import WrongResult
+    from vecadd.timing.ladder_plot import plot_ladder
+    from vecadd.timing.profile import profile
+    from vecadd.tracing.trace import trace
+    from vecadd.tuned.entry import add
+
+_HOMES = {
+    "BadAccess": "simulator",
+    "CompileError": "compiling.errors",
+    "CudaKernel": "kinds.cuda_kernel",
+    "Kernel": "kinds.kernel",
+    "LaunchError": "launching.driver",
+    "Operation": "kinds.operation",
+    "RecordError": "records.record",
+    "SimulatorError": "simulator",
+    "ToolchainError": "compiling.errors",
+    "TritonKernel": "kinds.triton_kernel",
+    "WrongResult": "timing.errors",
+    "add": "tuned.entry",
+    "check": "checking.check",
+    "compare": "timing.compare",
+    "export": "shipping.export",
+    "plot_ladder": "timing.ladder_plot",
+    "predict": "model.predict",
+    "profile": "timing.profile",
+    "trace": "tracing.trace",
+}
 __all__ = [
     "BadAccess",
     "CompileError",
@@ -40,9 +72,26 @@ __all__ = [
     "trace",
 ]
 
+if not TYPE_CHECKING:  # or a type checker would take any name for one of ours
+
+    def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            globals()[name] = getattr(import_module(f"vecadd.{_HOMES[name]}"), name)
+            return globals()[name]
+        if name.isidentifier() and name[0] != "_" and find_spec(f"vecadd.{name}"):
+            return import_module(f"vecadd.{name}")
+        raise AttributeError(f"module 'vecadd' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
 
 def load_ipython_extension(shell: object) -> None:
     """What `%load_ext vecadd` calls, to install `%%cuda`."""
     from vecadd.magic import register
 
     register(shell)
+
+
+register_operators()

@@ -1,6 +1,7 @@
 """The manual documents all that is public, and its examples run."""
 
 import argparse
+import importlib
 import re
 from pathlib import Path
 
@@ -45,7 +46,8 @@ def test_every_member_of_a_public_object_is_documented_or_private(recorded):
 
 def test_every_flag_is_documented():
     text = page("command_line")
-    for name, module in cli._COMMANDS.items():
+    for name in cli.COMMANDS:
+        module = importlib.import_module(f"vecadd.cli.{name}")
         module.configure(parser := argparse.ArgumentParser(add_help=False))
         section = text.split(f"## `vecadd {name}`")[1].split("\n## ")[0]
         if "#launch-options" in section:

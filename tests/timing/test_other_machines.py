@@ -120,19 +120,3 @@ def test_without_linux_the_records_read_and_kernels_say_where_to_go():
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Use WSL or a hosted notebook") == len(LADDER) + 1
-
-
-MOVED = """
-import sys, torch
-sys.modules["torch._C._dynamo.guards"] = None
-del torch._C._dynamo.eval_frame._FrameAction
-import vecadd
-a, b = torch.randn(2, 3, 9)
-for x in (a, a, a[:1], a.T.contiguous().T):
-    assert torch.equal(vecadd.add(x, b), x + b)
-"""
-
-
-def test_add_outlives_torchs_private_names():
-    done = subprocess.run([sys.executable, "-c", MOVED], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr

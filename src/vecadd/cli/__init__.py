@@ -5,17 +5,17 @@ import io
 import json
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
-from vecadd.cli import bench, check, doctor, exercise, export, grade, record
-
-_COMMANDS = {
-    "doctor": doctor,
-    "check": check,
-    "bench": bench,
-    "exercise": exercise,
-    "grade": grade,
-    "export": export,
-    "record": record,
+# Only the one that is asked for is imported, since most of them need torch.
+COMMANDS = {
+    "doctor": "Say what works on this machine, and how to mend what does not.",
+    "check": "Find the inputs on which a kernel is wrong, and say where and why.",
+    "bench": "Time the ladder and a kernel of your own, or vecadd.add and its peers.",
+    "exercise": "List the book's exercises, show one, or grade an answer to it.",
+    "grade": "Grade a whole class's answers to the exercises.",
+    "export": "Write a kernel as one file for GPU MODE's vectoradd leaderboard.",
+    "record": "Run the book's experiments on this GPU, and merge them into its record.",
 }
 
 
@@ -25,14 +25,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="vecadd", description="The tools of Vector Add at the Speed of Memory."
     )
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, module in _COMMANDS.items():
-        summary = module.__doc__
-        module.configure(commands.add_parser(name, help=summary, description=summary))
+    argv = sys.argv[1:] if argv is None else argv
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name in argv[:1]:
+            import_module(f"vecadd.cli.{name}").configure(command)
     options = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no ✓
         sys.stdout.reconfigure(errors="replace")
     try:
-        status: int = _COMMANDS[options.command].run(options)
+        status: int = import_module(f"vecadd.cli.{options.command}").run(options)
     except (RuntimeError, ValueError, TypeError, OSError) as error:
         print(f"vecadd {options.command}: {error}", file=sys.stderr)
         if options.command in ("check", "exercise") and options.json:

@@ -1,4 +1,4 @@
-"""Time the ladder and a kernel of your own, or vecadd.add and its peers."""
+"""`vecadd bench`."""
 
 import argparse
 import json
@@ -30,7 +30,7 @@ from vecadd.timing.memory import SIZES
 from vecadd.timing.peers import race_layouts
 from vecadd.timing.race import Method
 from vecadd.timing.result import Comparison, Result
-from vecadd.tuned import add
+from vecadd.tuned.entry import add
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

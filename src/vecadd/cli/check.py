@@ -1,4 +1,4 @@
-"""Find the inputs on which a kernel is wrong, and say where and why."""
+"""`vecadd check`."""
 
 import argparse
 import json

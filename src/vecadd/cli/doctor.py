@@ -1,4 +1,4 @@
-"""Say what works on this machine, and how to mend what does not."""
+"""`vecadd doctor`."""
 
 import argparse
 import os

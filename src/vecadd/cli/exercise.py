@@ -1,4 +1,4 @@
-"""List the book's exercises, show one, or grade an answer to it."""
+"""`vecadd exercise`."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Write a kernel as one file for GPU MODE's vectoradd leaderboard."""
+"""`vecadd export`."""
 
 import argparse
 from pathlib import Path

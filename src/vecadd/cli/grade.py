@@ -1,4 +1,4 @@
-"""Grade a whole class's answers to the exercises."""
+"""`vecadd grade`."""
 
 import argparse
 import csv

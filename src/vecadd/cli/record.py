@@ -1,4 +1,4 @@
-"""Run the book's experiments on this GPU, and merge them into its record."""
+"""`vecadd record`."""
 
 import argparse
 import sys

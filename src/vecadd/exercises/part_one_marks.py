@@ -6,7 +6,6 @@ from numbers import Real
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from vecadd.exercises.grade import Point
 from vecadd.exercises.toy_gpu import KERNEL_US, ToyGpu
@@ -46,30 +45,37 @@ def floor_us(answer: Answer) -> list[Point]:
     ]
 
 
-class _Traffic(TorchDispatchMode):
-    """Adds up the bytes that torch's operations read and write."""
+def _count_traffic() -> Any:
+    """A mode that adds up the bytes that torch's operations read and write."""
+    # The name is private: if it moves, only this exercise is lost.
+    from torch.utils._python_dispatch import TorchDispatchMode
 
-    moved = 0
+    class Traffic(TorchDispatchMode):
+        moved = 0
 
-    def __torch_dispatch__(
-        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if not func.is_view and "empty" not in func.__name__:
-            read = (
-                args[1:]
-                if func.__name__.startswith(("copy_", "fill_", "zero_"))
-                else args
-            )
-            self.moved += sum(x.nbytes for x in (*read, result) if torch.is_tensor(x))
-        return result
+        def __torch_dispatch__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            result = func(*args, **(kwargs or {}))
+            if not func.is_view and "empty" not in func.__name__:
+                read = (
+                    args[1:]
+                    if func.__name__.startswith(("copy_", "fill_", "zero_"))
+                    else args
+                )
+                self.moved += sum(
+                    x.nbytes for x in (*read, result) if torch.is_tensor(x)
+                )
+            return result
+
+    return Traffic()
 
 
 def residual(answer: Answer) -> list[Point]:
     n = 4096
     x, y, out = torch.randn(3, n, generator=torch.Generator().manual_seed(0)).half()
     before = x.clone(), y.clone()
-    with _Traffic() as traffic:
+    with _count_traffic() as traffic:
         answer(x, y, out)
     each = traffic.moved / n
     return [

@@ -9,7 +9,7 @@ from vecadd.kernels import LADDER, naive
 from vecadd.timing.memory import SIZES, largest
 from vecadd.timing.progress import progress
 from vecadd.timing.race import race
-from vecadd.tuned import add
+from vecadd.tuned.entry import add
 
 
 @Experiment

@@ -11,7 +11,7 @@ from vecadd.timing.layouts import HEADLINE, LAYOUTS
 from vecadd.timing.memory import random_operands
 from vecadd.timing.peers import race_layouts
 from vecadd.timing.timers import Call, time_host
-from vecadd.tuned import add
+from vecadd.tuned.entry import add
 
 
 @Experiment

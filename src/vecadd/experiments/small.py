@@ -17,7 +17,7 @@ from vecadd.timing.memory import largest, random_operands
 from vecadd.timing.progress import progress
 from vecadd.timing.race import race
 from vecadd.timing.timers import Call, time_graphs
-from vecadd.tuned import add
+from vecadd.tuned.entry import add
 
 
 def loop_us(call: Call, count: int = 200) -> float:

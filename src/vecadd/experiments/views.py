@@ -13,7 +13,7 @@ from vecadd.timing.layouts import HEADLINE, LAYOUTS, random_maker
 from vecadd.timing.memory import require_free
 from vecadd.timing.peers import race_layouts
 from vecadd.timing.race import race_on
-from vecadd.tuned import add
+from vecadd.tuned.entry import add
 
 
 def on_storage(kernel: Kernel) -> Contender:

@@ -8,6 +8,7 @@ from torch.autograd import forward_ad
 
 from vecadd.compiling.binary import names
 from vecadd.launching.overlap import overlap, overlaps_itself, same_view
+from vecadd.launching.torch_private import forward_mode
 
 DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
@@ -101,7 +102,8 @@ def _carries_gradient(x: Tensor) -> bool:
         return True
     # Reading the level first keeps unpack_dual out of every ordinary call.
     return (
-        forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None
+        forward_mode._current_level >= 0
+        and forward_ad.unpack_dual(x).tangent is not None
     )
 
 

@@ -14,6 +14,7 @@ import torch
 
 from vecadd.compiling.binary import OLDEST_ARCH, Binary
 from vecadd.compiling.errors import ToolchainError, require_linux
+from vecadd.launching.torch_private import current_stream
 
 DEPENDENT_ARCH = 90  # the first with programmatic dependent launch
 _DEFAULT_SHARED_LIMIT = 48 * 1024  # a kernel must ask before it may have more
@@ -143,7 +144,7 @@ class Function:
         self.resident_blocks = self.blocks_per_sm * sms
         dependent = dependent and has_dependent_launch(device)
         # As Triton does: torch.cuda.current_stream costs more than the launch.
-        self._current_stream = torch._C._cuda_getCurrentRawStream
+        self._current_stream = current_stream
         self._launch = api.cuLaunchKernelEx
         self._call = _Call(block, shared, dependent, parameters)
 

@@ -1,29 +1,55 @@
-"""Two private parts of torch.compile, and what serves if a later torch moves them."""
+"""The private parts of torch that make a call cheap, and what serves without them.
+
+A later torch may move any of these. That must cost speed, and nothing else.
+"""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from pkgutil import resolve_name
+from types import SimpleNamespace
 from typing import Any
 
-
-class _NoGuards:
-    """Recognises nothing, so each call is checked afresh: slower, but as right."""
-
-    def __init__(self, *tensors: object, **options: object) -> None:
-        pass
-
-    def check(self, *tensors: object) -> bool:
-        return False
+import torch
+from torch.autograd import forward_ad
 
 
-def _find_guards() -> Any:
+def _find(name: str, otherwise: Any) -> Any:
     try:
-        from torch._C._dynamo.guards import TensorGuards
-    except ImportError:
-        return _NoGuards
-    return TensorGuards
+        return resolve_name(name)
+    except (ImportError, AttributeError):
+        return otherwise
 
 
-TensorGuards = _find_guards()
+def _no_guards(*tensors: object, **options: object) -> SimpleNamespace:
+    """Recognises nothing, so each call is checked afresh."""
+    return SimpleNamespace(check=lambda *tensors: False)
+
+
+TensorGuards = _find("torch._C._dynamo.guards:TensorGuards", _no_guards)
+increment_version = _find(
+    "torch._C:_increment_version", torch.autograd.graph.increment_version
+)
+current_stream = _find(
+    "torch._C:_cuda_getCurrentRawStream",
+    lambda device: torch.cuda.current_stream(device).cuda_stream,
+)
+# Where we cannot ask whether a part of torch is watching, we take it that it is.
+is_transforming = _find("torch._C:_are_functorch_transforms_active", lambda: True)
+count_modes = _find("torch._C:_len_torch_dispatch_stack", lambda: 1)
+forward_mode: Any = (
+    forward_ad
+    if hasattr(forward_ad, "_current_level")
+    else SimpleNamespace(_current_level=0)
+)
+unrecorded = _find("torch._C:_DisableTorchDispatch", nullcontext)
+_below_autograd = _find("torch._C:_AutoDispatchBelowAutograd", None)
+
+
+def past_autograd(operator: Callable[..., Any], *tensors: torch.Tensor) -> Any:
+    """Call the operator's own kernel, and not its derivative's."""
+    with (_below_autograd or torch.inference_mode)():
+        result = operator(*tensors)
+    return result if _below_autograd or result is None else result.clone()
 
 
 def never_compile(*functions: Callable[..., object]) -> None:

@@ -10,7 +10,7 @@ from vecadd.kinds.kernel import Kernel
 from vecadd.kinds.operation import ADD, Operation
 from vecadd.records.fingerprint import fingerprint
 from vecadd.timing.errors import WrongResult
-from vecadd.tuned import add
+from vecadd.tuned.entry import add
 
 Contender = Callable[..., object]  # called as contender(*inputs, out=c)
 Contenders = Iterable[Contender] | Mapping[str, Contender]

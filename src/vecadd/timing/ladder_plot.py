@@ -11,7 +11,7 @@ from vecadd.timing.compare import compare
 from vecadd.timing.contenders import Contender, named
 from vecadd.timing.live import is_live
 from vecadd.timing.result import Comparison
-from vecadd.tuned import add
+from vecadd.tuned.entry import add
 
 if TYPE_CHECKING:
     from vecadd.plots import Picture

@@ -27,7 +27,7 @@ from vecadd.timing.layouts import Layout, random_maker, shapes_only
 from vecadd.timing.memory import fit
 from vecadd.timing.progress import progress
 from vecadd.timing.race import Method, race_on
-from vecadd.tuned import add
+from vecadd.tuned.entry import add
 
 PEERS = "torch.compile", "Triton", "CUB"
 _CUB_SOURCE = (Path(__file__).parent / "cub_add.cu").read_text(encoding="utf-8")

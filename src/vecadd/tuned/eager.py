@@ -8,16 +8,18 @@ recognised by the guards that torch.compile uses, which do the asking in C++.
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 from torch import Tensor
-from torch._C import _increment_version
 
 from vecadd import simulator
 from vecadd.compiling.binary import BOOK_ARCH, Binary
 from vecadd.kinds import operands
 from vecadd.launching import driver, overlap, simulate
-from vecadd.launching.torch_private import TensorGuards, never_compile
+from vecadd.launching.torch_private import (
+    TensorGuards,
+    increment_version,
+    never_compile,
+)
 from vecadd.tuned import shapes
 from vecadd.tuned.choice import Choice, choose
 
@@ -60,7 +62,7 @@ class Prepared:
             ):
                 operands.validate_aliasing((a, b), c)  # they may yet be interleaved
             # Autograd cannot see a write through a pointer, so it is told of it.
-            _increment_version((c,))
+            increment_version((c,))
         if self._on_gpu:
             bits = (pc & 127) << 8 | (pb & 15) << 4 | pa & 15
             try:
@@ -104,6 +106,25 @@ def prepare(a: Tensor, b: Tensor, out: Tensor | None) -> Prepared:
     return known
 
 
+def add(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
+    """What the operator does, once the dispatcher has come down to it."""
+    a, b, out = _plain(a), _plain(b), None if out is None else _plain(out)
+    return (find(a, b, out) or prepare(a, b, out)).run(a, b, out)
+
+
+def add_into(a: Tensor, b: Tensor, out: Tensor) -> None:
+    """The same, for the operator that writes to `out`."""
+    try:
+        add(a, b, out)
+    except operands.PartialOverlap:  # torch.compile drops a clone that kept them apart
+        add(a.clone(), b.clone(), out)
+
+
+def _plain(x: Tensor) -> Tensor:
+    """A subclass has had its say by now, and must not be remembered as a plain call."""
+    return x if type(x) in shapes.PLAIN else x.as_subclass(Tensor)
+
+
 def simulated(choice: Choice, addresses: list[int]) -> simulator.Launch:
     """That launch, on `a`, `b` and `c` at those addresses in the simulator."""
     a, b, c = addresses
@@ -120,8 +141,7 @@ def _recogniser(a: Tensor, b: Tensor, out: Tensor | None) -> Callable[..., bool]
     """
 
     def guard(*tensors: Tensor) -> Callable[..., bool]:
-        guards: Any = TensorGuards
-        return guards(
+        return TensorGuards(
             *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
         ).check
 

@@ -2,12 +2,10 @@
 
 import torch
 from torch import Tensor
-from torch._C import _are_functorch_transforms_active as is_transforming
-from torch._C import _len_torch_dispatch_stack as count_modes
-from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from vecadd.kinds.operands import validate_kinds
+from vecadd.launching.torch_private import count_modes, forward_mode, is_transforming
 from vecadd.tuned import shapes
 from vecadd.tuned.eager import find, prepare
 from vecadd.tuned.operators import Add
@@ -20,7 +18,7 @@ def add(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
     """
     # The dispatcher costs more than the launch, so a call goes through it only if
     # some part of PyTorch has to see that call.
-    if is_dynamo_compiling() or count_modes() or forward_ad._current_level >= 0:
+    if is_dynamo_compiling() or count_modes() or forward_mode._current_level >= 0:
         return _dispatch(a, b, out)
     known = find(a, b, out)
     if known is None or known.has_gradients:
@@ -36,7 +34,7 @@ def _is_watched(operands: list[Tensor]) -> bool:
         any(type(x) not in shapes.PLAIN or x.is_neg() or x.is_meta for x in operands)
         or (torch.is_grad_enabled() and any(x.requires_grad for x in operands))
         or is_transforming()
-        or torch._C._is_tracing()
+        or torch.jit.is_tracing()  # type: ignore[attr-defined]
     )
 
 

@@ -1,12 +1,17 @@
-"""The operators `vecadd::add` and `vecadd::add_into`, for all but plain eager calls."""
+"""The operators `vecadd::add` and `vecadd::add_into`, for all but plain eager calls.
 
+This module is imported as torch's own import ends, which may be in the middle of any
+of ours. So it takes no name from them until an operator is called.
+"""
+
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from vecadd.kinds.operands import PartialOverlap
-from vecadd.tuned import eager, shapes
+from vecadd.launching import torch_private
 
 _library = torch.library.Library("vecadd", "DEF")
 _TAGS = (torch.Tag.pt2_compliant_tag,)
@@ -21,8 +26,7 @@ class Add(torch.autograd.Function):
 
     @staticmethod
     def forward(a: Tensor, b: Tensor) -> Tensor:
-        with torch._C._AutoDispatchBelowAutograd():
-            return torch.ops.vecadd.add(a, b)
+        return torch_private.past_autograd(torch.ops.vecadd.add, a, b)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
@@ -43,21 +47,19 @@ class Add(torch.autograd.Function):
         return Add.apply(first, *rest) if rest else first.expand(ctx.shape).clone()
 
 
-def _add(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
-    a, b, out = _plain(a), _plain(b), None if out is None else _plain(out)
-    return (eager.find(a, b, out) or eager.prepare(a, b, out)).run(a, b, out)
+@cache
+def _eager() -> Any:
+    from vecadd.tuned import eager
+
+    return eager
+
+
+def _add(a: Tensor, b: Tensor) -> Tensor:
+    return _eager().add(a, b)
 
 
 def _add_into(a: Tensor, b: Tensor, out: Tensor) -> None:
-    try:
-        _add(a, b, out)
-    except PartialOverlap:  # torch.compile drops a clone that kept them apart
-        _add(a.clone(), b.clone(), out)
-
-
-def _plain(x: Tensor) -> Tensor:
-    """A subclass has had its say by now, and must not be remembered as a plain call."""
-    return x if type(x) in shapes.PLAIN else x.as_subclass(Tensor)
+    _eager().add_into(a, b, out)
 
 
 def _is_followed(x: Tensor) -> bool:
@@ -66,13 +68,23 @@ def _is_followed(x: Tensor) -> bool:
         return True
     # A compiled graph can enter a forward level that Python knows nothing of, so the
     # tensor itself is asked. A tracer must not record the asking.
-    with torch._C._DisableTorchDispatch():
-        return not x.is_inference() and torch._unpack_dual(x, 0)[1] is not None
+    with torch_private.unrecorded():
+        return (
+            not x.is_inference() and forward_ad.unpack_dual(x, level=0)[1] is not None
+        )
 
 
 def _add_fake(a: Tensor, b: Tensor) -> Tensor:
+    from vecadd.tuned import shapes
+
     shapes.validate(a, b, None)
     return shapes.allocate(a, b)
+
+
+def _validate(a: Tensor, b: Tensor, out: Tensor) -> None:
+    from vecadd.tuned import shapes
+
+    shapes.validate(a, b, out)
 
 
 def _add_autograd(a: Tensor, b: Tensor) -> Tensor:
@@ -100,13 +112,12 @@ def _add_into_autograd(a: Tensor, b: Tensor, out: Tensor) -> None:
                 f"{name} carries a gradient, which a call with out= would drop, as "
                 f"in torch.add. Leave out= out, or pass {name}.detach()."
             )
-    with torch._C._AutoDispatchBelowAutograd():
-        torch.ops.vecadd.add_into(a, b, out)
+    torch_private.past_autograd(torch.ops.vecadd.add_into, a, b, out)
 
 
 def _add_into_negated(a: Tensor, b: Tensor, out: Tensor) -> None:
     """A lazily negated view, such as `z.conj().imag`, is not what its memory holds."""
-    shapes.validate(a, b, out)
+    _validate(a, b, out)
     out.copy_(torch.ops.vecadd.add(a, b))
 
 
@@ -117,5 +128,5 @@ _library.impl("add_into", _add_into_negated, "Negative")
 _library.impl("add", _add_autograd, "Autograd")
 _library.impl("add_into", _add_into_autograd, "Autograd")
 torch.library.register_fake("vecadd::add", _add_fake, lib=_library)
-torch.library.register_fake("vecadd::add_into", shapes.validate, lib=_library)
+torch.library.register_fake("vecadd::add_into", _validate, lib=_library)
 torch.library.register_vmap("vecadd::add", _add_batched, lib=_library)
