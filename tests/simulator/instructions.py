@@ -12,7 +12,7 @@ import numpy as np
 
 from vecadd import simulator
 from vecadd.simulator.numbers import DTYPES, bits_of, storage
-from vecadd.simulator.rules import operation
+from vecadd.simulator.rules import meaning
 
 ANSWERS = Path(__file__).with_name("gpu_answers.npz")
 LANES = 256
@@ -21,6 +21,7 @@ _TYPES = [t for t in DTYPES if t != "b8"]
 _TESTS = [t + u for t in ("eq", "ne", "lt", "le", "gt", "ge") for u in ("", "u")]
 _TESTS += ["nan", "num"]
 _MODES = ["", ".rn", ".rz", ".rm", ".rp"]
+_FLOAT8 = [".e4m3x2", ".e5m2x2"]
 _FLAGS = ["", ".ftz", ".sat", ".ftz.sat"]
 
 
@@ -39,15 +40,20 @@ def _mnemonics():
         itertools.product(["setp."], _TESTS, ["", ".ftz"], types),
         itertools.product(["set."], _TESTS, types, types),
         itertools.product(["shf.l", "shf.r"], [".wrap.b32", ".clamp.b32"]),
+        itertools.product(["mul24.lo", "mad24.lo", "bfind", "bfind.shiftamt"], types),
+        itertools.product(["dp4a", "dp2a.lo", "dp2a.hi"], types, types),
+        itertools.product(["cvt"], _MODES, ["i.ftz", "i.sat"], types, types),
+        itertools.product(["cvt.rn.satfinite"], _FLOAT8, types),
+        itertools.product(["cvt.rn.f16x2"], _FLOAT8),
     )
-    return [name for name in map("".join, spellings) if operation(name)]
+    return [name for name in map("".join, spellings) if meaning(name)]
 
 
 def _cases():
     """By name: the result's type, the sources' types, and PTX from x0… to d."""
     cases = {}
     for name in _mnemonics():
-        op = operation(name)
+        op = meaning(name)
         operands = [f"x{k}" for k in range(len(op.sources))]
         if name == "lop3.b32":
             operands[3] = "0xCA"
@@ -67,6 +73,23 @@ def _cases():
     ]:
         name = f"vote.sync.{mode}.{t}"
         cases[name] = t, ("pred",), f"{name} d, x0, -1;"
+    for name in [
+        "add.s32",
+        "add.u32",
+        "min.s32",
+        "min.u32",
+        "max.s32",
+        "max.u32",
+        "and.b32",
+        "or.b32",
+        "xor.b32",
+    ]:
+        name, t = f"redux.sync.{name}", name[-3:]
+        cases[name] = t, (t,), f"{name} d, x0, -1;"
+    for t in ("b32", "b64"):
+        cases[f"match.any.sync.{t}"] = "b32", (t,), f"match.any.sync.{t} d, x0, -1;"
+    for test in ("eq", "lt", "le", "gt", "ge"):
+        cases[f"mov.lanemask_{test}"] = "b32", ("b32",), f"mov.u32 d, %lanemask_{test};"
     cases["activemask.b32"] = "b32", ("b32",), "activemask.b32 d;"
     atomics = "add.u32 add.s32 add.u64 add.f32 add.f64 min.s32 max.u32 min.u64 max.s64"
     atomics += " and.b32 or.b64 xor.b32 exch.b32 cas.b16 cas.b32 inc.u32 dec.u32"
@@ -169,19 +192,21 @@ def on_simulator(name, columns):
     memory, out = simulator.Memory(), np.zeros(LANES, "u8")
     a, c = (memory.map("x", x.reshape(-1).view("u1")) for x in (columns, out))
     program = simulator.parse(ptx_of(name), "test")
-    simulator.run(simulator.Launch(program, 1, LANES, (a, a, c, LANES)), memory)
+    shapes = simulator.Shape(1), simulator.Shape(LANES)
+    simulator.run(simulator.Job(program, *shapes, (a, a, c, LANES)), memory)
     return out
 
 
 def on_gpu(name, columns):
     import torch
 
-    from vecadd.compiling.binary import Binary
+    from vecadd.compiling.binary import Binary, Parameter
     from vecadd.launching.driver import Function
 
     a = torch.from_numpy(columns.view("i8")).cuda()
     out = torch.zeros(LANES, dtype=torch.int64, device="cuda")
-    binary = Binary("", "test", "", ptx_of(name).encode() + b"\0", LANES)
+    parameters = tuple(Parameter(each, 8) for each in "abcn")
+    binary = Binary("test", "", "test", "", ptx_of(name).encode() + b"\0", parameters)
     Function(binary, 0, LANES, 0).launch(1, a.data_ptr(), 0, out.data_ptr(), LANES)
     return out.cpu().numpy().view("u8")
 

@@ -77,7 +77,7 @@ def test_a_view_keeps_its_real_alignment():
 @pytest.mark.parametrize(
     ("body", "name"),
     [
-        ("c[i] = __match_any_sync(~0, a[i]);", "match.any.sync.b32"),
+        ("c[i] = __fns(i, 0, 1);", "fns.b32"),
         ("c[i] = __sinf(a[i]);", "sin.approx.f32"),
         ("c[i] = __dadd_rz(a[i], b[i]);", "add.rz.f64"),
         ("c[i] = __fdividef(a[i], b[i]);", "not a power of two"),

@@ -1,6 +1,5 @@
 """Runs PTX on the CPU, in NumPy. It knows nothing of vector addition or torch."""
 
-from vecadd.simulator.batch import Launch
 from vecadd.simulator.errors import (
     Aborted,
     BadAccess,
@@ -8,6 +7,7 @@ from vecadd.simulator.errors import (
     SimulatorError,
     UnsupportedInstruction,
 )
+from vecadd.simulator.job import Job, Shape
 from vecadd.simulator.machine import run
 from vecadd.simulator.memory import Access, Buffer, Memory
 from vecadd.simulator.ptx import Program, parse
@@ -17,10 +17,11 @@ __all__ = [
     "Access",
     "BadAccess",
     "Buffer",
-    "Launch",
+    "Job",
     "LimitExceeded",
     "Memory",
     "Program",
+    "Shape",
     "SimulatorError",
     "UnsupportedInstruction",
     "parse",

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from vecadd.simulator.errors import Refused
+from vecadd.simulator.job import Job
 from vecadd.simulator.memory import Access, Buffer, Memory, Private, require_valid
 from vecadd.simulator.numbers import Array
-from vecadd.simulator.ptx import Instruction, Program
+from vecadd.simulator.ptx import Instruction
 from vecadd.simulator.registers import Active, Registers
 from vecadd.simulator.variables import SPACING, WINDOWS
 
@@ -19,38 +20,24 @@ Observer = Callable[[Access, Buffer], None]
 _ADDRESS = re.compile(r"\[([%\w$]+)(?:\+(-?\d+))?\]")
 
 
-@dataclass(frozen=True)
-class Launch:
-    """`grid` blocks of `block` threads, each running `program` on `arguments`.
-
-    If `approximate`, functions whose last bits only the hardware knows may be run.
-    """
-
-    program: Program
-    grid: int
-    block: int
-    arguments: tuple[int, ...]
-    shared_bytes: int = 0
-    approximate: bool = False
-
-
 class Batch:
     """The registers and private memory of `blocks`, and their way to global memory."""
 
     def __init__(
-        self, launch: Launch, blocks: Array, memory: Memory, observer: Observer | None
+        self, job: Job, blocks: Array, memory: Memory, observer: Observer | None
     ) -> None:
-        program = self.program = launch.program
-        self.block, self.approximate = launch.block, launch.approximate
-        self.arguments = dict(zip(program.parameters, launch.arguments, strict=False))
-        self.registers = Registers(program.registers, blocks, launch.grid, launch.block)
+        program = self.program = job.program
+        self._job = job
+        self.block, self.approximate = job.block.size, job.approximate
+        self.arguments = dict(zip(program.parameters, job.arguments, strict=False))
+        self.registers = Registers(program.registers, blocks, job.grid, job.block)
         threads = self.registers.threads
         self.barriers = 0
         self.syncs = np.zeros(len(threads), np.int64)
         self._memory, self._observer = memory, observer
-        shared = program.shared_bytes + launch.shared_bytes
+        shared = program.shared_bytes + job.shared_bytes
         self._private = {
-            "shared": Private("shared memory", shared, threads, launch.block),
+            "shared": Private("shared memory", shared, threads, self.block),
             "local": Private("local memory", program.local_bytes, threads, 1),
         }
 
@@ -106,7 +93,7 @@ class Batch:
             part = access.part(which)
             if access.space == "generic":
                 part, buffer = self._resolve(part, buffer)
-            buffer = require_valid(part, buffer, self.program)
+            buffer = require_valid(part, buffer, self._job)
             if self._observer:
                 self._observer(part, buffer)
             yield part, buffer, which

@@ -9,7 +9,7 @@ from vecadd.simulator.batch import Batch
 from vecadd.simulator.errors import Aborted, Refused, UnsupportedInstruction
 from vecadd.simulator.ptx import Instruction
 from vecadd.simulator.registers import Active
-from vecadd.simulator.rules import Operation, operation
+from vecadd.simulator.rules import Meaning, meaning
 from vecadd.simulator.rules.approximations import approximation
 
 Handler = Callable[[Batch, Instruction, Active], None]
@@ -39,7 +39,7 @@ def _aborted(
 
 
 def _compute(
-    batch: Batch, instruction: Instruction, active: Active, op: Operation
+    batch: Batch, instruction: Instruction, active: Active, op: Meaning
 ) -> None:
     target, *operands = instruction.operands
     if len(operands) != len(op.sources):
@@ -69,6 +69,8 @@ HANDLERS: dict[re.Pattern[str], Callable[..., None]] = {
     transfers.ATOMIC: transfers.atomic,
     warps.SHUFFLE: warps.shuffle,
     warps.VOTE: warps.vote,
+    warps.REDUCE: warps.reduce,
+    warps.MATCH: warps.match,
     warps.ACTIVE_MASK: warps.active_mask,
     warps.SYNC: warps.sync,
     re.compile("trap"): _trap,
@@ -79,7 +81,7 @@ HANDLERS: dict[re.Pattern[str], Callable[..., None]] = {
 
 @cache
 def _handler(mnemonic: str) -> Handler:
-    if op := operation(mnemonic):
+    if op := meaning(mnemonic):
         return partial(_compute, op=op)
     for pattern, handler in HANDLERS.items():
         if match := pattern.fullmatch(mnemonic):

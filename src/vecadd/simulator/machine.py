@@ -5,13 +5,15 @@ program counter go first, so threads that a branch parted meet again where their
 paths join, as the lanes of a warp do.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from vecadd.simulator.batch import Batch, Launch, Observer
+from vecadd.simulator.batch import Batch, Observer
 from vecadd.simulator.errors import LimitExceeded
 from vecadd.simulator.execute import execute
+from vecadd.simulator.job import Job
 from vecadd.simulator.memory import Dense, Memory
 from vecadd.simulator.numbers import Array
 from vecadd.simulator.ptx import Instruction
@@ -23,39 +25,43 @@ MAX_THREAD_STEPS = 2**30  # steps times their threads, for one launch
 _BATCH_THREADS = 2**16  # few enough that the registers stay in the CPU's cache
 
 _BARRIERS = ("bar.sync", "barrier.sync", "barrier.sync.aligned")
-_MEETINGS = ("shfl.sync", "vote.sync", "bar.warp.sync")
+_MEETINGS = ("shfl.sync", "vote.sync", "redux.sync", "match.", "bar.warp.sync")
 
 
 def run(
-    launch: Launch,
+    job: Job,
     memory: Memory,
     observer: Observer | None = None,
     blocks: Sequence[int] | None = None,
     max_steps: int = MAX_STEPS,
+    census: Counter[str] | None = None,
 ) -> int:
     """Run every block, or just `blocks`, and return what they cost, in steps.
 
     A step of a thousand threads costs about twice as much as a step of one.
 
-    Each load and store is shown to `observer`.
+    Each load and store is shown to `observer`, and `census` counts the threads that
+    reach each mnemonic.
     """
-    for variable in launch.program.variables:
+    for variable in job.program.variables:
         data = np.frombuffer(variable.initial, np.uint8).copy()
         memory.add(Dense(variable.name, variable.address, data))
-    left = launch.grid if blocks is None else len(blocks)
+    left = job.grid.size if blocks is None else len(blocks)
     work = total_steps = 0
-    for chosen in _batches(launch) if blocks is None else [np.array(sorted(blocks))]:
-        batch = Batch(launch, chosen, memory, observer)
+    for chosen in _batches(job, blocks):
+        batch = Batch(job, chosen, memory, observer)
         # Blocks differ little, so the first ones tell what all will cost.
         allowed = (MAX_THREAD_STEPS - work) * len(chosen) / left
         batch_work = 0
         with np.errstate(all="ignore"):  # overflow and NaN are results, not errors
             for steps, (instruction, threads) in enumerate(_steps(batch)):
                 batch_work += len(threads)
+                if census is not None:
+                    census[instruction.mnemonic] += len(threads)
                 if steps >= max_steps or batch_work > allowed:
                     thread = int(batch.registers.threads[threads[0]])
                     in_a_row = max_steps if steps >= max_steps else None
-                    raise _too_long(launch, instruction, thread, in_a_row)
+                    raise _too_long(job, instruction, thread, in_a_row)
         work, left, total_steps = (
             work + batch_work,
             left - len(chosen),
@@ -64,13 +70,16 @@ def run(
     return total_steps + work // 1000
 
 
-def _batches(launch: Launch) -> Iterator[Array]:
+def _batches(job: Job, blocks: Sequence[int] | None) -> Iterator[Array]:
     """A large launch starts with one block, so that a refusal is quick."""
-    size = _BATCH_THREADS // launch.block
-    first = launch.grid if launch.grid * launch.block <= 2048 else 1
+    size = _BATCH_THREADS // job.block.size
+    if blocks is not None:
+        yield from np.split(np.array(sorted(blocks)), range(size, len(blocks), size))
+        return
+    first = job.grid.size if job.grid.size * job.block.size <= 2048 else 1
     yield np.arange(first)
-    for start in range(first, launch.grid, size):
-        yield np.arange(start, min(start + size, launch.grid))
+    for start in range(first, job.grid.size, size):
+        yield np.arange(start, min(start + size, job.grid.size))
 
 
 def _steps(batch: Batch) -> Iterator[tuple[Instruction, Array]]:
@@ -124,7 +133,7 @@ def _active(threads: Array) -> Active:
 
 
 def _too_long(
-    launch: Launch, instruction: Instruction, thread: int, in_a_row: int | None
+    job: Job, instruction: Instruction, thread: int, in_a_row: int | None
 ) -> LimitExceeded:
     limit = (
         f"{in_a_row:,} instructions in a row"
@@ -132,10 +141,10 @@ def _too_long(
         else f"{MAX_THREAD_STEPS:,} instructions over all its threads"
     )
     return LimitExceeded(
-        f"this launch of {launch.grid:,} × {launch.block} threads needs more than "
+        f"this launch of {job.grid} × {job.block} threads needs more than "
         f"the simulator's limit of {limit}. Either a loop never ends, or the work "
         "needs fewer elements or a GPU. It was stopped at\n"
-        + launch.program.where(instruction),
+        + job.program.where(instruction),
         instruction.line,
         thread if in_a_row else None,
     )

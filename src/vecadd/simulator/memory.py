@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 
 from vecadd.simulator.errors import BadAccess
+from vecadd.simulator.job import Job, who
 from vecadd.simulator.numbers import Array
-from vecadd.simulator.ptx import Instruction, Program
+from vecadd.simulator.ptx import Instruction
 from vecadd.simulator.variables import SPACING
 
 
@@ -166,22 +167,23 @@ class Memory:
                 yield self._buffers.get(int(slot)), slots == slot
 
 
-def require_valid(access: Access, buffer: Buffer | None, program: Program) -> Buffer:
+def require_valid(access: Access, buffer: Buffer | None, job: Job) -> Buffer:
     """Raise for the first thread that is outside `buffer`, or misaligned."""
     if buffer is None:
-        raise _fault(access, program, None, access.threads[0], access.addresses[0])
+        raise _fault(access, job, None, access.threads[0], access.addresses[0])
     offsets = access.addresses - buffer.address
     bad = (offsets < 0) | (offsets > buffer.size - access.width)
     bad |= access.addresses & (access.width - 1) != 0
     if bad.any():
         first = bad.argmax()
-        raise _fault(access, program, buffer, access.threads[first], offsets[first])
+        raise _fault(access, job, buffer, access.threads[first], offsets[first])
     return buffer
 
 
 def _fault(
-    access: Access, program: Program, buffer: Buffer | None, thread: int, byte: int
+    access: Access, job: Job, buffer: Buffer | None, thread: int, byte: int
 ) -> BadAccess:
+    name = who(job.grid, job.block, thread)
     block, thread = divmod(int(thread), access.block)
     byte, width = int(byte), access.width
     kind: Literal["out-of-bounds", "misaligned"] = "out-of-bounds"
@@ -195,9 +197,9 @@ def _fault(
             f"byte {byte:,} of {buffer.name}, whose address is "
             f"{(buffer.address + byte) % width} past a multiple of {width}"
         )
-    what = f"thread {thread} of block {block:,} {access.kind}s {width} bytes at {place}"
+    what = f"{name} {access.kind}s {width} bytes at {place}"
     return BadAccess(
-        f"{kind}: {what}\n{program.where(access.instruction)}",
+        f"{kind}: {what}\n{job.program.where(access.instruction)}",
         kind=kind,
         what=what,
         block=block,

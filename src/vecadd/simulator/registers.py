@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from vecadd.simulator.errors import Refused
+from vecadd.simulator.job import Shape
 from vecadd.simulator.numbers import DTYPES, Array, bits_of, storage
 
 # Which threads of the batch take part: a slice when they are consecutive, which
@@ -16,14 +17,15 @@ _RAW = {name: storage(bits_of(name)) for name in DTYPES}
 
 
 class Registers:
-    """Raw bits for the threads of `blocks`, in a one-dimensional launch."""
+    """Raw bits for the threads of `blocks`."""
 
     def __init__(
-        self, widths: dict[str, int], blocks: Array, grid: int, block: int
+        self, widths: dict[str, int], blocks: Array, grid: Shape, block: Shape
     ) -> None:
         self._widths = widths
-        self.threads: Array = (blocks[:, None] * block + np.arange(block)).ravel()
-        self._shape = {"%ntid.x": block, "%nctaid.x": grid}
+        within = np.arange(block.size)
+        self.threads: Array = (blocks[:, None] * block.size + within).ravel()
+        self._grid, self._block = grid, block
         self._values: dict[str, Array] = {}
 
     def read(self, operand: str, ptx_type: str, active: Active) -> Array:
@@ -72,13 +74,20 @@ class Registers:
         return self._values[name]
 
     def _special(self, name: str) -> Array | int:
-        blocks, within = np.divmod(self.threads, self._shape["%ntid.x"])
+        blocks, within = np.divmod(self.threads, self._block.size)
+        register, _, axis = name.partition(".")
+        if axis in ("x", "y", "z") and register in ("%tid", "%ctaid"):
+            shape, number = (
+                (self._block, within) if register == "%tid" else (self._grid, blocks)
+            )
+            return shape.place(number)["xyz".index(axis)]
+        if axis in ("x", "y", "z") and register in ("%ntid", "%nctaid"):
+            return getattr(self._block if register == "%ntid" else self._grid, axis)
+        own = 1 << within % 32
         special: dict[str, Array | int] = {
-            **self._shape,
-            **{"%tid.x": within, "%ctaid.x": blocks},
-            **{"%laneid": within % 32, "WARP_SZ": 32},
-            **{f"%{r}.{axis}": 0 for r in ("tid", "ctaid") for axis in "yz"},
-            **{f"%{r}.{axis}": 1 for r in ("ntid", "nctaid") for axis in "yz"},
+            **{"%laneid": within % 32, "WARP_SZ": 32, "%lanemask_eq": own},
+            **{"%lanemask_lt": own - 1, "%lanemask_le": 2 * own - 1},
+            **{"%lanemask_ge": 2**32 - own, "%lanemask_gt": 2**32 - 2 * own},
         }
         if name not in special:
             raise Refused(name)

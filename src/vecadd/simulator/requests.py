@@ -27,6 +27,7 @@ class Tally:
     requests: int = 0
     sectors: int = 0
     bytes: int = 0
+    distinct: int = 0  # of those, not counting lanes that share a request's address
 
 
 class RequestCounter:
@@ -57,6 +58,7 @@ class RequestCounter:
         tally = self.tallies[key]
         tally.requests += 1 + int(np.count_nonzero(np.diff(warps)))
         # An aligned access of up to 32 bytes lies within one sector.
-        pairs = np.sort(warps << 36 | places // SECTOR)
-        tally.sectors += 1 + int(np.count_nonzero(np.diff(pairs)))
+        pairs = np.sort(np.cumsum(np.diff(warps, prepend=0) != 0) << 44 | places)
+        tally.sectors += 1 + int(np.count_nonzero(np.diff(pairs // SECTOR)))
+        tally.distinct += access.width * (1 + int(np.count_nonzero(np.diff(pairs))))
         tally.bytes += access.width * len(places)

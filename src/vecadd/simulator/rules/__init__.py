@@ -1,6 +1,6 @@
 """What each register-to-register instruction computes."""
 
 from vecadd.simulator.rules import conversions, floats, integers  # noqa: F401
-from vecadd.simulator.rules.table import Operation, operation
+from vecadd.simulator.rules.table import Meaning, meaning
 
-__all__ = ["Operation", "operation"]
+__all__ = ["Meaning", "meaning"]

@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from vecadd.simulator.numbers import Array, finish, flush
-from vecadd.simulator.rules.table import Operation
+from vecadd.simulator.rules.table import Meaning
 
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
     **{"ex2": np.exp2, "lg2": np.log2, "sin": np.sin, "cos": np.cos, "tanh": np.tanh},
@@ -24,7 +24,7 @@ _MNEMONIC = re.compile(
 
 
 @cache
-def approximation(mnemonic: str) -> Operation | None:
+def approximation(mnemonic: str) -> Meaning | None:
     """The function that `mnemonic` approximates, if it is such an instruction."""
     match = _MNEMONIC.fullmatch(mnemonic)
     if match is None:
@@ -35,4 +35,4 @@ def approximation(mnemonic: str) -> Operation | None:
         wide = [(flush(x) if ftz else x).astype(np.float64) for x in operands]
         return finish(_FUNCTIONS[name](*wide).astype(operands[0].dtype), bool(ftz))
 
-    return Operation(t, (t,) * (2 if name == "div" else 1), compute)
+    return Meaning(t, (t,) * (2 if name == "div" else 1), compute)

@@ -13,22 +13,41 @@ from vecadd.simulator.numbers import (
     odd_sum,
     raw,
 )
-from vecadd.simulator.rules.table import Operation, rule
+from vecadd.simulator.rules.table import Meaning, rule
 
 _INTEGER = r"[su](?:8|16|32|64)"
 _MODE = r"\.(?P<mode>r[nzmp])"
 _FTZ, _SAT = r"(?P<ftz>\.ftz)?", r"(?P<sat>\.sat)?"
+_FLOAT8 = {"e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
 _TO_WHOLE = {"rn": np.rint, "rz": np.trunc, "rm": np.floor, "rp": np.ceil}
 
 
 @rule(rf"cvt\.(?P<to>{_INTEGER})\.(?P<t>{_INTEGER})")
-def _between_integers(to: str, t: str) -> Operation:
-    return Operation(to, (t,), lambda x: x.astype(DTYPES[to]))
+def _between_integers(to: str, t: str) -> Meaning:
+    return Meaning(to, (t,), lambda x: x.astype(DTYPES[to]))
+
+
+@rule(r"cvt\.rn\.satfinite\.(?P<to>e4m3|e5m2)x2\.(?P<t>f32|f16x2)")
+def _to_float8(to: str, t: str) -> Meaning:
+    most = float(ml_dtypes.finfo(_FLOAT8[to]).max)
+
+    def pack(*halves: Array) -> Array:
+        both = np.stack(halves[::-1], axis=1).ravel().astype(np.float32)
+        bits = np.clip(both, -most, most).astype(_FLOAT8[to]).view(np.uint8)
+        return np.where(np.isnan(both), np.uint8(0x7F), bits).view(np.uint16)
+
+    return Meaning("b16", (t, t) if t == "f32" else (t,), pack)
+
+
+@rule(r"cvt\.rn\.f16x2\.(?P<t>e4m3|e5m2)x2")
+def _from_float8(t: str) -> Meaning:
+    return Meaning("f16x2", ("b16",), lambda x: finish(x.view(_FLOAT8[t]).astype("f2")))
 
 
 @rule(
     r"cvt\.(?P<to>f32|f64)\.(?P<t>f16)",
     r"cvt\.(?P<to>f64)\.(?P<t>f32|bf16)",
+    r"cvt(?P<ftz>\.ftz)\.(?P<to>f64)\.(?P<t>f32)",
     rf"cvt{_FTZ}{_SAT}\.(?P<to>f32)\.(?P<t>f32)(?<!cvt\.f32\.f32)",
     rf"cvt{_MODE}\.(?P<to>b?f16)\.(?P<t>f32|f64)",
     rf"cvt{_MODE}\.(?P<to>f32)\.(?P<t>f64)",
@@ -37,7 +56,7 @@ def _between_integers(to: str, t: str) -> Operation:
 )
 def _between_floats(
     to: str, t: str, mode: str = "rn", ftz: str = "", sat: str = ""
-) -> Operation:
+) -> Meaning:
     def convert(x: Array) -> Array:
         exact = (flush(x) if ftz else x).astype(np.float64)
         result = narrow(exact, DTYPES[to], mode)
@@ -51,55 +70,66 @@ def _between_floats(
         )
         return np.where(np.isnan(x), nans, raw(result)).view(DTYPES[to])
 
-    return Operation(to, (t,), convert)
+    return Meaning(to, (t,), convert)
 
 
 @rule(r"cvt\.f32\.bf16")
-def _widen_bfloat16() -> Operation:
-    return Operation("f32", ("bf16",), lambda x: x.astype(np.float32))  # NaNs stay
+def _widen_bfloat16() -> Meaning:
+    return Meaning("f32", ("bf16",), lambda x: x.astype(np.float32))  # NaNs stay
 
 
 @rule(r"cvt\.(?P<mode>r[nz])\.(?P<to>b?f16x2)\.f32")
-def _to_pair(mode: str, to: str) -> Operation:
+def _to_pair(mode: str, to: str) -> Meaning:
     def pack(high: Array, low: Array) -> Array:
         both = np.stack([low, high], axis=1).ravel().astype(np.float64)
         return finish(narrow(both, DTYPES[to], mode))
 
-    return Operation(to, ("f32", "f32"), pack)
+    return Meaning(to, ("f32", "f32"), pack)
 
 
 @rule(
     rf"cvt{_MODE}\.(?P<to>b?f16|f32)\.(?P<t>[su](?:16|32|64))",
+    r"cvt\.(?P<mode>rn)\.(?P<to>f16|f32)\.(?P<t>[su]8)",
     r"cvt\.(?P<mode>rn)\.(?P<to>f64)\.(?P<t>[su](?:16|32|64))",
 )
-def _from_integer(mode: str, to: str, t: str) -> Operation:
+def _from_integer(mode: str, to: str, t: str) -> Meaning:
     def convert(x: Array) -> Array:
         if to == "f64" or bits_of(t) < 64:
             return narrow(x.astype(np.float64), DTYPES[to], mode)
         high, low = (x >> 32).astype(np.float64), (x & 0xFFFFFFFF).astype(np.float64)
         return narrow(odd_sum(high * 2**32, low), DTYPES[to], mode)
 
-    return Operation(to, (t,), convert)
+    return Meaning(to, (t,), convert)
 
 
-@rule(rf"cvt{_MODE}i\.(?P<t>b?f16|f32|f64)\.(?P=t)")
-def _to_whole(mode: str, t: str) -> Operation:
-    whole = _TO_WHOLE[mode]
-    return Operation(t, (t,), lambda x: finish(whole(x.astype("f8")).astype(x.dtype)))
+@rule(
+    rf"cvt{_MODE}i\.(?P<t>b?f16|f32|f64)\.(?P=t)",
+    rf"cvt{_MODE}i(?P<ftz>\.ftz)\.(?P<t>f32)\.f32",
+)
+def _to_whole(mode: str, t: str, ftz: str = "") -> Meaning:
+    def convert(x: Array) -> Array:
+        exact = (flush(x) if ftz else x).astype(np.float64)
+        return finish(_TO_WHOLE[mode](exact).astype(x.dtype))
+
+    return Meaning(t, (t,), convert)
 
 
-@rule(rf"cvt{_MODE}i\.(?P<to>[su](?:16|32|64))\.(?P<t>b?f16|f32|f64)")
-def _to_integer(mode: str, to: str, t: str) -> Operation:
+@rule(
+    rf"cvt{_MODE}i\.(?P<to>[su](?:16|32|64))\.(?P<t>b?f16|f32|f64)",
+    rf"cvt{_MODE}i(?P<ftz>\.ftz)\.(?P<to>[su](?:16|32|64))\.(?P<t>f32)",
+    rf"cvt{_MODE}i(?:\.sat)?\.(?P<to>[su]8)\.(?P<t>f16|f32)",
+)
+def _to_integer(mode: str, to: str, t: str, ftz: str = "") -> Meaning:
     limits, bits = np.iinfo(DTYPES[to]), bits_of(to)
     # A NaN becomes 0, unless either type has 64 bits: then only the top bit is set.
     top_bit = limits.min or 2 ** (bits - 1)
     for_nan = top_bit if bits == 64 or t == "f64" else 0
 
     def convert(x: Array) -> Array:
-        whole = _TO_WHOLE[mode](x.astype(np.float64))
+        whole = _TO_WHOLE[mode]((flush(x) if ftz else x).astype(np.float64))
         result: Array = np.maximum(whole, limits.min).astype(DTYPES[to])
         result[whole >= float(limits.max)] = limits.max
         result[np.isnan(whole)] = for_nan
         return result
 
-    return Operation(to, (t,), convert)
+    return Meaning(to, (t,), convert)

@@ -12,7 +12,7 @@ from vecadd.simulator.numbers import (
     raw,
     sign_bit,
 )
-from vecadd.simulator.rules.table import UFUNCS, Operation, rule
+from vecadd.simulator.rules.table import UFUNCS, Meaning, rule
 
 _ANY = r"(?P<t>b?f16(?:x2)?|f32|f64)"
 _FLUSHABLE = r"(?P<t>f16(?:x2)?|f32)"
@@ -29,10 +29,11 @@ _TESTS = r"(?P<name>(?:eq|ne|lt|le|gt|ge)u?|nan|num)"
     rf"(?P<name>fma)\.rn\.{_ANY}",
     rf"(?P<name>fma)\.rn{_FTZ}{_SAT}\.{_FLUSHABLE}",
     r"(?P<name>div)\.rn\.(?P<t>f32|f64)",
+    r"(?P<name>div)\.rn(?P<ftz>\.ftz)\.(?P<t>f32)",
 )
 def _arithmetic(
     name: str, t: str, mode: str = "rn", ftz: str = "", sat: str = ""
-) -> Operation:
+) -> Meaning:
     def compute(*operands: Array) -> Array:
         x, y, *z = (flush(v) if ftz else v for v in operands)
         if name == "fma":
@@ -49,17 +50,22 @@ def _arithmetic(
             )
         return finish(result, bool(ftz), bool(sat))
 
-    return Operation(t, (t,) * (3 if name == "fma" else 2), compute)
+    return Meaning(t, (t,) * (3 if name == "fma" else 2), compute)
 
 
-@rule(r"(?P<name>rcp|sqrt)\.rn\.(?P<t>f32|f64)")
-def _root_or_reciprocal(name: str, t: str) -> Operation:
+@rule(
+    r"(?P<name>rcp|sqrt)\.rn\.(?P<t>f32|f64)",
+    r"(?P<name>rcp|sqrt)\.rn(?P<ftz>\.ftz)\.(?P<t>f32)",
+)
+def _root_or_reciprocal(name: str, t: str, ftz: str = "") -> Meaning:
     function = np.sqrt if name == "sqrt" else np.reciprocal
-    return Operation(t, (t,), lambda x: finish(function(x)))
+    return Meaning(
+        t, (t,), lambda x: finish(function(flush(x) if ftz else x), bool(ftz))
+    )
 
 
 @rule(rf"(?P<name>rcp|div)\.approx{_FTZ}\.f32", rf"(?P<name>div)\.full{_FTZ}\.f32")
-def _approximate_division(name: str, ftz: str = "") -> Operation:
+def _approximate_division(name: str, ftz: str = "") -> Meaning:
     """The hardware's approximation is not published, but is exact for a power of 2."""
 
     def divide(*operands: Array) -> Array:
@@ -69,22 +75,22 @@ def _approximate_division(name: str, ftz: str = "") -> Operation:
             raise Refused("by a divisor that is not a power of two")
         return finish((flush(x) if ftz else x) / y, bool(ftz))
 
-    return Operation("f32", ("f32",) * (2 if name == "div" else 1), divide)
+    return Meaning("f32", ("f32",) * (2 if name == "div" else 1), divide)
 
 
 @rule(rf"(?P<name>neg|abs)\.{_ANY}", rf"(?P<name>neg|abs){_FTZ}\.{_FLUSHABLE}")
-def _change_sign(name: str, t: str, ftz: str = "") -> Operation:
+def _change_sign(name: str, t: str, ftz: str = "") -> Meaning:
     def change(x: Array) -> Array:
         x = flush(x) if ftz else x
         bits = raw(x) ^ sign_bit(x) if name == "neg" else raw(x) & (sign_bit(x) - 1)
         return finish(bits.view(x.dtype))
 
-    return Operation(t, (t,), change)
+    return Meaning(t, (t,), change)
 
 
 @rule(r"copysign\.(?P<t>f32|f64)")
-def _copy_sign(t: str) -> Operation:
-    return Operation(t, (t, t), lambda sign, x: np.copysign(x, sign))
+def _copy_sign(t: str) -> Meaning:
+    return Meaning(t, (t, t), lambda sign, x: np.copysign(x, sign))
 
 
 @rule(
@@ -92,9 +98,7 @@ def _copy_sign(t: str) -> Operation:
     rf"(?P<name>min|max){_EXTREME}\.(?P<t>b?f16(?:x2)?|f32)",
     rf"(?P<name>min|max){_FTZ}{_EXTREME}\.{_FLUSHABLE}",
 )
-def _extreme(
-    name: str, t: str, ftz: str = "", nan: str = "", xor: str = ""
-) -> Operation:
+def _extreme(name: str, t: str, ftz: str = "", nan: str = "", xor: str = "") -> Meaning:
     def choose(x: Array, y: Array) -> Array:
         x, y = (flush(x), flush(y)) if ftz else (x, y)
         sign = (raw(x) ^ raw(y)) & sign_bit(x) if xor else np.zeros_like(raw(x))
@@ -106,7 +110,7 @@ def _extreme(
         chosen = np.where(np.isnan(y), y if nan else x, chosen)
         return finish((raw(chosen) | sign).view(x.dtype))
 
-    return Operation(t, (t, t), choose)
+    return Meaning(t, (t, t), choose)
 
 
 def _test(name: str, x: Array, y: Array) -> Array:
@@ -117,18 +121,18 @@ def _test(name: str, x: Array, y: Array) -> Array:
 
 
 @rule(rf"setp\.{_TESTS}\.{_ANY}", rf"setp\.{_TESTS}{_FTZ}\.{_FLUSHABLE}")
-def _compare(name: str, t: str, ftz: str = "") -> Operation:
+def _compare(name: str, t: str, ftz: str = "") -> Meaning:
     def compare(x: Array, y: Array) -> Array:
         return _test(name, flush(x), flush(y)) if ftz else _test(name, x, y)
 
-    return Operation("pred", (t, t), compare)
+    return Meaning("pred", (t, t), compare)
 
 
 @rule(
     rf"set\.{_TESTS}\.(?P<t>b?f16x2|f16)\.(?P=t)",
     rf"set\.{_TESTS}\.(?P<mask>u32)\.(?P<t>b?f16x2)",
 )
-def _compare_to_value(name: str, t: str, mask: str = "") -> Operation:
+def _compare_to_value(name: str, t: str, mask: str = "") -> Meaning:
     def compare(x: Array, y: Array) -> Array:
         holds = _test(name, x, y)
         return (
@@ -137,4 +141,4 @@ def _compare_to_value(name: str, t: str, mask: str = "") -> Operation:
             else holds.astype(DTYPES[t])
         )
 
-    return Operation(t, (t, t), compare)
+    return Meaning(t, (t, t), compare)

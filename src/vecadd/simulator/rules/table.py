@@ -26,7 +26,7 @@ UFUNCS: dict[str, Callable[..., Array]] = {
 
 
 @dataclass(frozen=True)
-class Operation:
+class Meaning:
     """`function` takes arrays of the `sources` types and gives one of `result`."""
 
     result: str
@@ -34,7 +34,7 @@ class Operation:
     function: Callable[..., Array]
 
 
-Rule = Callable[..., Operation]
+Rule = Callable[..., Meaning]
 RULES: list[tuple[re.Pattern[str], Rule]] = []
 
 
@@ -49,7 +49,7 @@ def rule(*patterns: str) -> Callable[[Rule], Rule]:
 
 
 @cache
-def operation(mnemonic: str) -> Operation | None:
+def meaning(mnemonic: str) -> Meaning | None:
     """The meaning of `mnemonic`, or None if there is no rule for it."""
     for pattern, build in RULES:
         if match := pattern.fullmatch(mnemonic):
