@@ -1,5 +1,9 @@
 """Operands and comparisons that many tests share."""
 
+import importlib.util
+import tempfile
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -57,3 +61,17 @@ __global__ void k(const {element}* a, const {element}* b, {element}* c, {length}
   {body}
 }}"""
     return vecadd.CudaKernel(source, **options)
+
+
+_EDITED = tempfile.TemporaryDirectory()
+
+
+def own_code(name, old="", new=""):
+    """The `run`, `inputs` and `reference` of a file in own_code/, perhaps edited."""
+    text = (Path(__file__).parent / "own_code" / f"{name}.py").read_text()
+    assert not old or text.count(old) == 1
+    path = Path(tempfile.mkdtemp(dir=_EDITED.name), f"{name}.py")
+    path.write_text(text.replace(old, new) if old else text)
+    spec = importlib.util.spec_from_file_location(name, path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module

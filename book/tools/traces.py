@@ -4,14 +4,15 @@ import json
 from itertools import product
 
 import numpy as np
+import torch
 
 from vecadd import simulator
 from vecadd.experiments.kernels import scattered
 from vecadd.kernels import float4, half2, naive, triton_add
-from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.kernel import Kernel, preset_of
+from vecadd.launching.simulated import lay_out
 from vecadd.plots.style import colour
 from vecadd.simulator.requests import WARP
-from vecadd.tracing.trace import lay_out
 
 KERNELS = naive, scattered, half2, float4, triton_add
 OFFSETS = 0, 1, 2, 4, 8, 16, 32
@@ -39,7 +40,8 @@ def loads_of_a(kernel: Kernel, n: int, offset: int) -> list[Request]:
             each = tuple(starts.get(lane) for lane in range(WARP))
             found.append((warp, access.instruction.line, access.width, each))
 
-    simulator.run(*lay_out(kernel, n, None, offset), observe)
+    launch = preset_of(kernel).launch(n, torch.float16, offset=offset, device="cpu")
+    lay_out(launch).run(observe)
     return sorted(found, key=lambda request: request[0])
 
 

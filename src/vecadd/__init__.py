@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from vecadd.kinds.kernel import Kernel
     from vecadd.kinds.operation import Operation
     from vecadd.kinds.triton_kernel import TritonKernel
-    from vecadd.launching.driver import LaunchError
+    from vecadd.launching.capture import simulate
+    from vecadd.launching.launch import LaunchError
     from vecadd.model.predict import predict
     from vecadd.records.record import RecordError
     from vecadd.shipping.export import export
@@ -34,7 +35,7 @@ _HOMES = {
     "CompileError": "compiling.errors",
     "CudaKernel": "kinds.cuda_kernel",
     "Kernel": "kinds.kernel",
-    "LaunchError": "launching.driver",
+    "LaunchError": "launching.launch",
     "Operation": "kinds.operation",
     "RecordError": "records.record",
     "SimulatorError": "simulator",
@@ -48,6 +49,7 @@ _HOMES = {
     "plot_ladder": "timing.ladder_plot",
     "predict": "model.predict",
     "profile": "timing.profile",
+    "simulate": "launching.capture",
     "trace": "tracing.trace",
 }
 __all__ = [
@@ -69,6 +71,7 @@ __all__ = [
     "plot_ladder",
     "predict",
     "profile",
+    "simulate",
     "trace",
 ]
 

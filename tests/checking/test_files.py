@@ -9,6 +9,8 @@ from helpers import cuda
 import vecadd
 from vecadd.cli import main
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*without helper_cuda.h")
+
 PROGRAM = """\
 /* Größe: a whole program, as in a textbook. */
 #include <cuda_runtime.h>
@@ -177,3 +179,41 @@ def test_a_submission_needs_a_gpu_but_its_refusal_is_reported(check, monkeypatch
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     text = "raise SystemExit\n# <ioStream>\ndef custom_kernel(data): pass\n"
     assert check(text, name="s.py")[:2] == (2, [("refused", 2)])
+
+
+GELU = """__global__ void gelu(const float* x, const float* bias, float* y, long n) {
+  long i = blockIdx.x * 256l + threadIdx.x;
+  if (i >= n) return;
+  float v = x[i] + bias[i];
+  y[i] = 0.5f * v * (1 + erff(v * 0.70710678f));
+}"""
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        (["F.gelu(a + b)"], 0, ""),
+        (["F.gelu(bias + x)"], 0, ""),
+        (["F.gelu(a + b, approximate='tanh')"], 1, ""),
+        (["F.gelu(a + b, approximate='tanh')", "--rtol", 1e-2, "--atol", 1e-3], 0, ""),
+        (
+            ["a + c"],
+            2,
+            "names c, but can use only the kernel's inputs, as a, b or as x",
+        ),
+        (["a +"], 2, "not a Python expression"),
+        (["torch.nosuch(a)"], 2, "the reference raises AttributeError"),
+    ],
+)
+def test_a_reference_on_the_command_line(check, options, status, message):
+    found, _, err = check(GELU, "--reference", *options)
+    assert found == status and message in err
+
+
+def test_a_finding_calls_a_parameter_by_its_own_name():
+    kernel = vecadd.CudaKernel(GELU.replace("i >= n", "i > n"))
+    operation = vecadd.Operation(torch.add, 2, rtol=1e-3)
+    found = vecadd.check(kernel, operation=operation).errors[0]
+    assert (
+        found.parameter in ("x", "bias") and f"of {found.parameter}," in found.message
+    )

@@ -8,7 +8,7 @@ from helpers import cuda
 
 from vecadd.cli import bench, main
 from vecadd.kernels import LADDER, float4, triton_add
-from vecadd.model.predict import Probes
+from vecadd.model.cards import Probes
 from vecadd.records import store
 from vecadd.records.record import load
 

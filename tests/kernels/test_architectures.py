@@ -10,6 +10,8 @@ from vecadd.compiling.errors import NeedsNewerCard
 from vecadd.exercises.exercise import KernelExercise
 from vecadd.experiments import kernels as examples
 from vecadd.experiments import suspects
+from vecadd.kinds.kernel import preset_of
+from vecadd.launching.routing import Target
 from vecadd.timing import probes
 
 NEEDS = {"hasty": 90, "stamped": 90, "256-byte fetches": 80, "cp.async.bulk": 90}
@@ -49,7 +51,7 @@ def test_each_compiles_or_names_the_card_that_it_needs(arch):
     refused = {}
     for kernel in every_kernel():
         try:
-            binary = kernel._binary(kernel.dtypes[0], 16, kernel._aligned, arch)
+            binary = preset_of(kernel).launch(16, kernel.dtypes[0], Target(arch)).binary
             assert binary.cubin and f".target sm_{arch}" in binary.ptx
         except NeedsNewerCard as error:
             refused["stamped" if kernel in STAMPED else kernel.label] = str(error)

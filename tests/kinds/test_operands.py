@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch.autograd import forward_ad
 
 from vecadd.kernels import float4, half2, naive
-from vecadd.launching.overlap import overlap, overlaps_itself
+from vecadd.launching.views import overlap, overlaps_itself
 
 BAD = {
     "b's shape": (lambda x: (x[:8], x[:9], None), ValueError, r"\(8,\).*\(9,\)"),

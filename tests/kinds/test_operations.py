@@ -8,6 +8,7 @@ from helpers import assert_same, cuda, pair
 
 import vecadd
 from vecadd import Operation
+from vecadd.checking.judge import wrong_elements
 from vecadd.experiments.kernels import LAYER, fused, layer, triton_fused
 from vecadd.kernels import float4, naive
 from vecadd.timing.contenders import named, verify
@@ -50,9 +51,9 @@ def test_the_rules_name_a_third_input():
     with pytest.raises(ValueError, match=r"\(8,\) but c has shape \(4,\)"):
         fused(a, b, a[:4])
     with pytest.raises(vecadd.CompileError, match=r"const T\* c, T\* d.*\n.*operation"):
-        float4.replace(operation=LAYER).ptx()
+        float4.replace(operation=LAYER)(a, b, a)
     with pytest.raises(vecadd.CompileError, match="does not take two inputs"):
-        vecadd.CudaKernel(fused.source).ptx()
+        vecadd.CudaKernel(fused.source)(a, b)
 
 
 @pytest.mark.parametrize(
@@ -83,13 +84,13 @@ def test_the_checker_finds_bugs_in_a_fused_kernel(old, new, kind, words):
 )
 def test_approximate_functions_run_under_a_tolerance(formula):
     report = vecadd.check(unary(formula))
-    assert report.passed and report._simulated, report
+    assert report.passed and report.simulated, report
 
 
 def test_without_a_tolerance_they_are_refused_and_rounding_counts():
     exact = Operation(torch.nn.functional.silu, 1)
     report = vecadd.check(unary("x / (1 + expf(-x))", exact))
-    assert not report._simulated and "with an rtol" in report.unchecked[0]
+    assert not report.simulated and "with an rtol" in report.unchecked[0]
     report = vecadd.check(fused, operation=Operation(layer))
     assert "give the operation an rtol" in report.errors[0].message
 
@@ -105,7 +106,9 @@ def test_rounding_at_each_step_or_once_are_both_right():
     a, b, c = (torch.tensor([x]).half() for x in (300.0, 300.0, -60000.0))
     operation = Operation(lambda a, b, c: a * b + c, rtol=1e-3)
     for value, wrong in ((torch.inf, False), (30000.0, False), (30100.0, True)):
-        assert operation._wrong(torch.tensor([value]).half(), a, b, c) == wrong
+        assert (
+            wrong_elements(operation, torch.tensor([value]).half(), (a, b, c)) == wrong
+        )
 
 
 @pytest.mark.parametrize(
@@ -174,4 +177,4 @@ def test_the_instructions_of_common_activations_are_known(dtype):
     report = vecadd.check(
         vecadd.TritonKernel(activation, operation=operation), dtype=dtype
     )
-    assert report.passed and report._simulated, report
+    assert report.passed and report.simulated, report

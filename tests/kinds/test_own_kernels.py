@@ -97,7 +97,9 @@ def test_the_kernel_must_be_found(source, name, message):
 )
 def test_another_signature_is_shown_the_expected_one(parameters):
     with pytest.raises(CompileError, match=r"const T\* a, const T\* b, T\* c"):
-        CudaKernel(f"__global__ void k({parameters}) {{}}").ptx()
+        CudaKernel(f"__global__ void k({parameters}) {{}}")(
+            *pair(4, dtype=torch.float32)
+        )
 
 
 def test_a_compile_error_has_the_readers_line_number():

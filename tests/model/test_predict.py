@@ -12,7 +12,8 @@ from vecadd import experiments
 from vecadd.experiments.kernels import PACKED, fused, scattered
 from vecadd.experiments.modelling import SWEEP
 from vecadd.kernels import float4, grid_stride, half2, naive, triton_add
-from vecadd.model.predict import Probes, model
+from vecadd.model.cards import Probes
+from vecadd.model.predict import model
 from vecadd.records import store
 
 pytestmark = pytest.mark.usefixtures("recorded")

@@ -1,4 +1,5 @@
 import importlib.util
+import inspect
 import sys
 
 import pytest
@@ -6,10 +7,15 @@ import torch
 
 import vecadd
 from vecadd import experiments
+from vecadd.compiling import nvrtc
+from vecadd.experiments.kernels import layer
 from vecadd.kernels import float4, triton_add
-from vecadd.records.fingerprint import fingerprint
+from vecadd.kinds import operands
+from vecadd.launching import driver
+from vecadd.records.fingerprint import fingerprint, of_kernel
 from vecadd.shipping import leaderboard
 from vecadd.timing import probes, timers
+from vecadd.timing.progress import progress
 
 SOURCE = '''
 from vecadd.kernels import float4, half2
@@ -68,17 +74,17 @@ def test_of_a_function(of_source, old, new, changes):
 def test_of_a_cuda_kernel(old, new, changes):
     assert old in float4.source
     edited = float4.replace(source=float4.source.replace(old, new))
-    assert (fingerprint(edited) != fingerprint(float4)) == changes
+    assert (of_kernel(edited) != of_kernel(float4)) == changes
 
 
 def test_of_a_triton_kernel(tmp_path):
     def edited(old, new):
         (path := tmp_path / "k.py").write_text(triton_add.source.replace(old, new))
-        return fingerprint(triton_add.replace(jit_function=path))
+        return of_kernel(triton_add.replace(jit_function=path))
 
-    assert edited("the guard", "a mask") == fingerprint(triton_add)
-    assert edited("x + y", "y + x") != fingerprint(triton_add)
-    assert fingerprint(triton_add.replace(num_warps=8)) != fingerprint(triton_add)
+    assert edited("the guard", "a mask") == of_kernel(triton_add)
+    assert edited("x + y", "y + x") != of_kernel(triton_add)
+    assert of_kernel(triton_add.replace(num_warps=8)) != of_kernel(triton_add)
 
 
 @pytest.mark.parametrize(
@@ -125,3 +131,53 @@ def test_the_leaderboards_timer_is_followed(monkeypatch):
     before = fingerprint(experiments.leaderboard.measure)
     monkeypatch.setattr(leaderboard, "verify", leaderboard.require_sum)
     assert fingerprint(experiments.leaderboard.measure) != before
+
+
+def stale_after(monkeypatch, edit):
+    some = "ladder", "host_time", "three_clocks", "against_peers", "fusion"
+    measures = {name: getattr(experiments, name).measure for name in some}
+    before = {name: fingerprint(measure) for name, measure in measures.items()}
+    with monkeypatch.context() as patch:
+        edit(patch)
+        return {name for name in some if fingerprint(measures[name]) != before[name]}
+
+
+def editing(thing, old, new):
+    """As if the source of a class or a function had been changed."""
+    getsource = inspect.getsource
+    assert old in getsource(thing)
+
+    def edited(other):
+        return (
+            getsource(other).replace(old, new) if other is thing else getsource(other)
+        )
+
+    return lambda patch: patch.setattr(inspect, "getsource", edited)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        editing(
+            driver.Function, "config.gridDimX = grid", "config.gridDimX = int(grid)"
+        ),
+        editing(vecadd.Kernel, "preset.admit(a)", "pass"),
+        editing(operands.validate, "validate_device(a)", "pass"),
+    ],
+)
+def test_the_call_path_counts_only_where_the_hosts_clock_is_read(monkeypatch, edit):
+    stale = stale_after(monkeypatch, edit)
+    assert {"host_time", "three_clocks"} <= stale and "ladder" not in stale
+
+
+def test_the_compilers_options_count_but_not_in_finding_a_kernel(monkeypatch):
+    key = of_kernel(float4)
+    stale = stale_after(
+        monkeypatch, lambda patch: patch.setattr(nvrtc, "OPTIONS", ("-G",))
+    )
+    assert {"ladder", "against_peers"} <= stale and of_kernel(float4) == key
+
+
+def test_an_operation_counts_and_the_progress_bar_does_not(monkeypatch):
+    assert "fusion" in stale_after(monkeypatch, editing(layer, "+ a", "- a"))
+    assert not stale_after(monkeypatch, editing(progress, "delay=3", "delay=9"))

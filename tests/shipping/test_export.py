@@ -66,7 +66,9 @@ def test_the_file_meets_the_contract_and_holds_the_kernel(kernel, tmp_path):
     assert "import vecadd" not in text and "from vecadd" not in text
     if isinstance(kernel, vecadd.CudaKernel):
         held = constants(text)
-        assert nvrtc.compile_kernel(held["SOURCE"], "k", "", held["NAME"].decode(), 80)
+        assert nvrtc.compile_kernel(
+            [("k", held["SOURCE"])], "", held["NAME"].decode(), 80
+        )
         assert (held["BLOCK"], held["GRID"]) == (kernel.block, kernel.grid)
         assert held["IN_PLACE"] == (kernel is not PROGRAM)
     else:

@@ -1,11 +1,12 @@
 """What is right, but will be slow."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 
+from vecadd.checking.findings import finding_in
 from vecadd.checking.trial import Trial
 from vecadd.display.report import Finding
-from vecadd.kinds.cuda_kernel import CudaKernel
-from vecadd.kinds.kernel import Kernel
 from vecadd.simulator.requests import SECTOR, RequestCounter, Tally
 
 # What a source says when its author means an access of that many bytes.
@@ -17,15 +18,20 @@ _INTENDED = {
 }
 
 
-def advise(kernel: Kernel, trial: Trial) -> list[Finding]:
-    """Advice from a trial of whole blocks, in which a tail plays no part."""
-    counter = RequestCounter()
-    for access, buffer in trial.log:
-        counter(access, buffer)
-    tallies = [t for t in counter.tallies.values() if t.buffer in trial.case.names]
-    code = kernel._declaration.text if isinstance(kernel, CudaKernel) else ""
-    found = _uncoalesced(tallies), _narrow(tallies, code)
-    return list(filter(None, found))
+def advise(trial: Trial, code: str = "") -> Iterator[Finding]:
+    """Advice from a trial of whole blocks, in which a tail plays no part.
+
+    `code` is the CUDA source that was compiled, if it is all the kernel's own.
+    """
+    for run in trial.runs:
+        counter = RequestCounter()
+        for access, buffer in run.log:
+            if buffer in run.buffers:
+                counter(access, buffer)
+        tallies = list(counter.tallies.values())
+        for each in filter(None, (_uncoalesced(tallies), _narrow(tallies, code))):
+            placed = finding_in(trial, run, each.kind, each.what, each.why, each.line)
+            yield replace(placed, severity="advice", sizes={})
 
 
 def _uncoalesced(tallies: list[Tally]) -> Finding | None:

@@ -1,9 +1,10 @@
 """Finds an access that a dependent launch would make before its data is ready."""
 
-from vecadd.checking.search import Search
-from vecadd.checking.trial import Case
+from dataclasses import replace
+
+from vecadd.checking.findings import finding_in
+from vecadd.checking.trial import Run, Trial
 from vecadd.display.report import Finding
-from vecadd.kinds.cuda_kernel import CudaKernel
 
 _WHY = (
     "With dependent_launch, the previous kernel may still be reading and writing. "
@@ -15,23 +16,25 @@ _WHY_CONSTANT = (
 )
 
 
-def early_access(search: Search) -> Finding | None:
+def early_access(trial: Trial, run: Run) -> Finding | None:
     """The first access that stands above the wait in the PTX, or may be moved there."""
-    kernel = search.kernel
-    if not isinstance(kernel, CudaKernel) or not kernel.dependent_launch:
+    if not run.launch.dependent:
         return None
-    trial = search.attempt(Case(search.per_block + 3, search.ordinary))
-    code = trial.launch.program.instructions
+    code = run.launch.binary.program.instructions
     waits = (k for k, i in enumerate(code) if i.mnemonic == "griddepcontrol.wait")
-    early = code[: next(waits, len(code))]
-    for access, buffer in trial.log:
+    early = set(code[: next(waits, len(code))])
+    for access, buffer in run.log:
         instruction = access.instruction
-        if buffer.name not in trial.case.names:
+        if buffer not in run.buffers:
             continue
         if instruction in early:
             what = f"a {access.kind} of {buffer.name} comes before griddepcontrol.wait"
-            return Finding("error", "race", what, _WHY, instruction.line)
-        if ".nc" in instruction.mnemonic:
+            why = _WHY
+        elif ".nc" in instruction.mnemonic:
             what = f"a load of {buffer.name} compiles to {instruction.mnemonic}"
-            return Finding("error", "race", what, _WHY_CONSTANT, instruction.line)
+            why = _WHY_CONSTANT
+        else:
+            continue
+        found = finding_in(trial, run, "race", what, why, instruction.line)
+        return replace(found, sizes={}, parameter=buffer.name)  # it is so at any size
     return None

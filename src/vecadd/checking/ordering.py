@@ -1,11 +1,16 @@
 """Finds two accesses to one byte whose order nothing settles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from torch import Tensor
 
+from vecadd.launching.views import first_byte
 from vecadd.simulator.memory import Access, Buffer
 from vecadd.simulator.numbers import Array
+from vecadd.simulator.ptx import Instruction
+
+Loads = dict[Instruction, list[int]]  # the threads that make each
 
 
 @dataclass(frozen=True)
@@ -19,24 +24,42 @@ class Party:
 
 @dataclass(frozen=True)
 class Race:
-    """It is `harmless` if both sides store the same value."""
+    """It is `harmless` if both sides store the same value.
+
+    `loads` are all those of this memory that race with a store of their own block.
+    """
 
     buffer: Buffer
     byte: int
     first: Party
     second: Party
     harmless: bool
+    loads: Loads
 
 
-def find_race(log: list[tuple[Access, Buffer]]) -> Race | None:
+def find_race(
+    log: list[tuple[Access, Buffer]], views: dict[Buffer, Tensor]
+) -> Race | None:
     """A race among these accesses, and a harmful one if there is any."""
-    written = dict.fromkeys(b for access, b in log if access.kind == "store")
+    # Views of one storage have addresses of their own here, but may share its bytes.
     # A large launch has a shared memory for each batch, and so several buffers.
-    races = [_race_in(buffer, [x for x, b in log if b is buffer]) for buffer in written]
+    homes: dict[object, list[tuple[Access, Buffer]]] = {}
+    storages = {buffer: x.untyped_storage() for buffer, x in views.items()}
+    for access, buffer in log:
+        homes.setdefault(storages.get(buffer, buffer), []).append((access, buffer))
+    origins = {b: b.address - first_byte(x) for b, x in views.items()}
+    races = [
+        _race_in(each, origins)
+        for each in homes.values()
+        if any(access.kind == "store" for access, _ in each)
+    ]
     return min(filter(None, races), key=lambda race: race.harmless, default=None)
 
 
-def _race_in(buffer: Buffer, accesses: list[Access]) -> Race | None:
+def _race_in(
+    log: list[tuple[Access, Buffer]], origins: dict[Buffer, int]
+) -> Race | None:
+    accesses = [replace(x, addresses=x.addresses - origins.get(b, 0)) for x, b in log]
     block = accesses[0].block
     step = min(4, *(access.width for access in accesses))
     events = _events(accesses, step)
@@ -68,7 +91,7 @@ def _race_in(buffer: Buffer, accesses: list[Access]) -> Race | None:
     racing &= ~(one_block & (barriers[early] < barriers[late]))
     racing &= ~(one_warp & (syncs[early] < syncs[late]))
     racing &= ~(atomic[early] & atomic[late])
-    early, late = early[racing], late[racing]
+    early, late, one_block = early[racing], late[racing], one_block[racing]
     if not len(early):
         return None
 
@@ -76,9 +99,8 @@ def _race_in(buffer: Buffer, accesses: list[Access]) -> Race | None:
     group = np.cumsum(fresh) - 1
     lowest = np.minimum.reduceat(np.where(stores, value, 2**32), at[fresh])
     highest = np.maximum.reduceat(np.where(stores, value, -1), at[fresh])
-    own = np.unique(np.stack([group, thread], axis=1), axis=0, return_inverse=True)[
-        1
-    ].ravel()
+    ranks = np.unique(thread, return_inverse=True)[1]
+    own = np.unique(group * len(at) + ranks, return_inverse=True)[1]
     first_store = np.full(own.max() + 1, len(at))
     np.minimum.at(first_store, own[stores], at[stores])
     informed = first_store[own] <= at
@@ -96,7 +118,15 @@ def _race_in(buffer: Buffer, accesses: list[Access]) -> Race | None:
         if accesses[0].space == "shared"
         else int(place[early[k]])
     )
-    return Race(buffer, address - buffer.address, first, second, bool(harmless[k]))
+    buffer = log[which[late[k]]][1]
+    byte = address + origins.get(buffer, 0) - buffer.address
+    sides = np.concatenate([early[one_block], late[one_block]])
+    sides = sides[~stores[sides]] if buffer in origins else sides[:0]
+    by_load: Loads = {}
+    for j in np.unique(which[sides]):
+        threads = np.unique(thread[sides[which[sides] == j]]).tolist()
+        by_load.setdefault(accesses[j].instruction, []).extend(threads)
+    return Race(buffer, byte, first, second, bool(harmless[k]), by_load)
 
 
 def _events(accesses: list[Access], step: int) -> dict[str, Array]:

@@ -1,177 +1,222 @@
-"""One launch on the simulator, with a log of all that it did."""
+"""One call of some host code, with a log of all that its launches did."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import torch
+from torch import Tensor
 
 from vecadd import simulator
-from vecadd.checking import values
-from vecadd.compiling.binary import names
-from vecadd.kinds.kernel import Kernel
-from vecadd.kinds.operation import ADD, Operation
-from vecadd.simulator.memory import Access, Buffer, Sparse
+from vecadd.checking.hints import Hints
+from vecadd.checking.judge import Output, Reference, results_in
+from vecadd.launching.apart import Apart, Fault, Trespass
+from vecadd.launching.capture import captured
+from vecadd.launching.disguise import POISON, Allocations
+from vecadd.launching.launch import DoesNotFit, Launch
+from vecadd.launching.routing import Route, Target, routed
+from vecadd.launching.simulated import Contents, lay_out, zeros
+from vecadd.launching.views import first_byte
+from vecadd.launching.workload import (
+    Sizes,
+    copied,
+    require_few,
+    seeded,
+    tensors_in,
+)
+from vecadd.simulator.memory import Access, Buffer
 from vecadd.simulator.numbers import Array
 
+# What ends a call, and is the kernel's doing.
+Ending = simulator.SimulatorError | Fault | Trespass | DoesNotFit
+_ENDINGS = simulator.SimulatorError, Fault, Trespass, DoesNotFit
 
-@dataclass(frozen=True, eq=False)
-class Case:
-    """A call on `n` elements, whose inputs repeat `pattern`.
 
-    `offsets` are the elements by which the operands miss a boundary. The output
-    may be the input named `in_place`. With `blocks`, only those run, and the
-    arrays take no room; `grid` overrides the kernel's own.
+@dataclass(frozen=True)
+class Setup:
+    """`run(*make(allocations))`, at `sizes`, with its tensors at `home`.
+
+    `blocks` may choose some of each launch's, and `contents` fills meta tensors.
+    `configuration` is a `Route`'s. Host code that is `ours` needs no disguise, must
+    not write to its arguments, and tells `allocations` of its output itself.
     """
 
-    n: int
-    pattern: tuple[Array, ...]
-    offsets: tuple[int, ...] = ()
-    in_place: str | None = None
-    blocks: tuple[int, ...] | None = None
-    grid: int | None = None
-    operation: Operation = ADD
+    run: Callable[..., Any]
+    make: Callable[[Allocations], tuple[Any, ...]]
+    sizes: Sizes
+    reference: Reference | None = None
+    hints: Hints = field(default_factory=Hints)
+    home: str = "cpu"
+    blocks: Callable[[Launch], Sequence[int] | None] = lambda launch: None
+    contents: Contents = zeros
+    configuration: int | Literal["tuning"] = 0
+    poison: int = POISON
+    ours: bool = False
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "offsets", self.offsets or (0,) * len(self.names))
 
-    @property
-    def names(self) -> list[str]:
-        """Those of the inputs, and then that of the output."""
-        return list(names(len(self.pattern) + 1))
+@dataclass
+class Run:
+    """One launch, and what it did to its `buffers`; `whole` if every block ran.
 
-    @property
-    def output(self) -> str:
-        """The name of the array that the results go to."""
-        return self.in_place or self.names[-1]
+    For Triton, a copy of its arguments from `before` it is kept.
+    """
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The elements' type."""
-        return self.pattern[0].dtype
+    launch: Launch
+    log: list[tuple[Access, Buffer]] = field(default_factory=list)
+    buffers: dict[Buffer, Tensor] = field(default_factory=dict)
+    steps: int = 0
+    whole: bool = True
+    cut_short: bool = False
+    before: tuple[Tensor | bytes, ...] | None = None
 
-    @property
-    def views(self) -> str:
-        """The operands that are offset, as the slices that would give them."""
-        pairs = zip(self.names, self.offsets, strict=True)
-        return ", ".join(f"{name}[{offset}:]" for name, offset in pairs if offset)
 
-    def inputs(self, index: Array) -> tuple[Array, ...]:
-        """The elements of each input at `index`."""
-        return tuple(x[index % len(x)] for x in self.pattern)
+class Stores(NamedTuple):
+    """For each store of an element: how far into its tensor, by whom, and where."""
 
-    def wrong(self, index: Array, results: Array) -> Array:
-        """Which of the `results` for the elements at `index` will not do."""
-        return values.wrong(self.operation, results, self.inputs(index))
-
-    def arrays(self) -> list[Array]:
-        """The bytes of each input, and of the poisoned output."""
-        inputs = [x.view(np.uint8) for x in self.inputs(np.arange(self.n))]
-        return [*inputs, np.full_like(inputs[0], values.POISON)]
+    elements: Array
+    threads: Array
+    lines: Array
+    runs: Array
 
 
 @dataclass
 class Trial:
-    """The outcome of `case`: its accesses, and the `error` that ended it, if any."""
+    """The outcome of `setup`, and the `error` that ended it, if any."""
 
-    case: Case
-    launch: simulator.Launch
-    log: list[tuple[Access, Buffer]] = field(default_factory=list)
-    error: simulator.SimulatorError | None = None
-    steps: int = 0
-    output: Array | Sparse | None = None
+    setup: Setup
+    allocations: Allocations
+    runs: list[Run] = field(default_factory=list)
+    before: tuple[Any, ...] = ()
+    arguments: tuple[Any, ...] = ()
+    returned: Any = None
+    error: Ending | None = None
+    configurations: int = 1
 
-    def accesses(self, kind: str, array: str) -> list[tuple[Access, Buffer]]:
-        """The loads or the stores of one array."""
-        return [(x, b) for x, b in self.log if x.kind == kind and b.name == array]
+    @property
+    def steps(self) -> int:
+        """What it cost the simulator."""
+        return sum(run.steps for run in self.runs)
 
-    def stored(self, array: str = "") -> tuple[Array, Array, Array]:
-        """Each element that a store touches: its index, the thread, and the line."""
-        item, columns = self.case.dtype.itemsize, []
-        for access, buffer in self.accesses("store", array or self.case.output):
-            each = max(1, access.width // item)
-            first = (access.addresses - buffer.address) // item
-            index = (first[:, None] + np.arange(each)).ravel()
-            line = np.full(len(index), access.instruction.line or 0)
-            columns.append((index, access.threads.repeat(each), line))
-        if not columns:
-            return np.zeros(0, int), np.zeros(0, int), np.zeros(0, int)
-        index, thread, line = map(np.concatenate, zip(*columns, strict=True))
-        return index, thread, line
+    @cached_property
+    def outputs(self) -> list[Output]:
+        """What the call returned and left, beside what the reference does."""
+        if self.setup.reference:
+            return self.setup.reference.outputs(
+                self.before, self.arguments, self.returned
+            )
+        # Code that returns nothing has its results in the arguments that began empty.
+        given = enumerate(tensors_in(self.arguments))
+        return [Output(x, None, None) for x in results_in(self.returned)] or [
+            Output(x, None, None, k) for k, x in given if x in self.allocations
+        ]
 
-    def results(self, index: Array) -> Array:
-        """The output's elements at `index`."""
-        dtype = self.case.dtype
-        if isinstance(self.output, Sparse):
-            offsets = index[:, None] * dtype.itemsize + np.arange(dtype.itemsize)
-            return self.output.bytes_at(offsets).view(dtype).ravel()
-        return np.asarray(self.output).view(dtype)[index]
+    def name_of(self, x: Tensor) -> str | None:
+        """The parameter that its memory was last given as, preferring `x` itself."""
+        named = [
+            (first_byte(y) == first_byte(x), k, name)
+            for k, run in enumerate(self.runs)
+            for name, y in run.launch.tensors.items()
+            if y.untyped_storage() is x.untyped_storage()
+        ]
+        return max(named, key=lambda each: each[:2])[2] if named else None
+
+    def stored(self, x: Tensor) -> Stores:
+        """The stores to the storage of `x`, counted in elements from its first."""
+        item, columns = x.itemsize, []
+        for k, run in enumerate(self.runs):
+            starts = {
+                buffer: first_byte(y) - first_byte(x) - buffer.address
+                for buffer, y in run.buffers.items()
+                if y.untyped_storage() is x.untyped_storage()
+            }
+            for access, buffer in run.log:
+                if access.kind == "store" and buffer in starts:
+                    each = max(1, access.width // item)
+                    first = (access.addresses + starts[buffer]) // item
+                    index = (first[:, None] + np.arange(each)).ravel()
+                    line = np.full(len(index), access.instruction.line or 0)
+                    threads = access.threads.repeat(each)
+                    columns.append((index, threads, line, np.full(len(index), k)))
+        columns = columns or [(np.zeros(0, int),) * 4]
+        return Stores(*map(np.concatenate, zip(*columns, strict=True)))
 
 
-def attempt(kernel: Kernel, dtype: torch.dtype, case: Case, max_steps: int) -> Trial:
-    """Run the case. An instruction that the simulator lacks is raised.
+def attempt(setup: Setup, max_steps: int = 0, gpu: Apart | None = None) -> Trial:
+    """On the simulator, or else on that GPU. With neither, no launch is made.
 
-    Most blocks of a fixed grid have nothing to do on a short array. The last one
-    stands for them all, unless that leaves some element unwritten.
+    An instruction that the simulator lacks is raised, as is any error of the host's.
     """
-    case = replace(case, operation=kernel.operation)
-    trial = _attempt(kernel, dtype, case, max_steps, idle_blocks=False)
-    if case.blocks is None and not trial.error and _busy_blocks(trial.launch, case.n):
-        written = np.zeros(case.n, bool)
-        written[trial.stored()[0]] = True
-        if not written.all():
-            return _attempt(kernel, dtype, case, max_steps, idle_blocks=True)
+    trial = Trial(setup, Allocations(setup.poison))
+
+    def take(launch: Launch) -> None:
+        require_few(len(trial.runs) + 1)
+        trial.runs.append(run := Run(replace(launch, aliases=())))
+        try:
+            if gpu:
+                gpu.run(run.launch)
+            elif max_steps:
+                _simulate(run, setup, max_steps)
+        except _ENDINGS as error:
+            trial.error = trial.error or error  # even if the host code catches it
+            raise
+
+    target = Target.current() if gpu else Target()
+    route = Route(take, target, setup.configuration, setup.home)
+    with _hosting(setup, route, trial.allocations):
+        trial.arguments = setup.make(trial.allocations)
+        if setup.home == "cpu":
+            trial.before = copied(trial.arguments)
+        try:
+            with nullcontext() if setup.ours else seeded():  # as the reference will be
+                trial.returned = setup.run(*trial.arguments)
+        except _ENDINGS as error:
+            trial.error = trial.error or error
+        except Exception:
+            if not trial.error:
+                raise
+    trial.configurations = route.configurations
+    # Neither of these is a fault of the kernel's.
+    if isinstance(trial.error, simulator.UnsupportedInstruction) or (
+        isinstance(trial.error, simulator.SimulatorError)
+        and getattr(trial.error, "thread", None) is None
+    ):
+        raise trial.error
     return trial
 
 
-def _busy_blocks(launch: simulator.Launch, n: int) -> tuple[int, ...] | None:
-    count = n // launch.block + 2
-    few = launch.grid <= 2 * count or launch.grid * launch.block <= 4096
-    return None if few else (*range(count), launch.grid - 1)
+@contextmanager
+def _hosting(setup: Setup, route: Route, allocations: Allocations) -> Iterator[None]:
+    if setup.ours:
+        with routed(route):
+            yield
+    else:
+        with seeded(), captured(route, allocations):
+            yield
 
 
-def _attempt(
-    kernel: Kernel, dtype: torch.dtype, case: Case, max_steps: int, idle_blocks: bool
-) -> Trial:
-    memory, item = simulator.Memory(), dtype.itemsize
-    addresses: list[int] = []
-    output: Array | Sparse | None = None
-    arrays = case.arrays() if case.blocks is None else []
-    for k, name in enumerate(case.names):
-        offset = case.offsets[k] * item
-        if name == case.names[-1] and case.in_place:
-            place = case.names.index(case.in_place)
-            addresses.append(addresses[place])
-            output = arrays[place]
-        elif arrays:
-            addresses.append(memory.map(name, arrays[k], offset))
-            output = arrays[k]
-        else:
-            initial = partial(_initial_bytes, case, k)
-            output = Sparse(name, memory.next_address(offset), case.n * item, initial)
-            addresses.append(memory.add(output))
-
-    plan = kernel._plan(dtype, case.n, addresses)
-    launch = replace(plan, grid=case.grid or plan.grid).simulated(addresses, case.n)
-    trial = Trial(case, launch, output=output)
-
+def _simulate(run: Run, setup: Setup, max_steps: int) -> None:
     def observe(access: Access, buffer: Buffer) -> None:
         if access.space != "local":
-            trial.log.append((access, buffer))
+            run.log.append((access, buffer))
 
-    blocks = case.blocks or (None if idle_blocks else _busy_blocks(launch, case.n))
+    simulated, blocks = lay_out(run.launch, setup.contents), setup.blocks(run.launch)
+    run.buffers, run.whole = simulated.buffers, blocks is None
+    if run.launch.binary.is_triton and run.whole:
+        run.before = copied(run.launch.arguments)
     try:
-        trial.steps = simulator.run(launch, memory, observe, blocks, max_steps)
-    except (simulator.BadAccess, simulator.Aborted, simulator.LimitExceeded) as error:
-        if error.thread is None:  # too large to run, which is no fault of the kernel
+        run.steps = simulated.run(observe, blocks, max_steps)
+    except simulator.LimitExceeded:
+        if setup.ours or setup.home != "meta":
             raise
-        trial.error = error
-    return trial
+        run.cut_short = (
+            True  # no values come of it, so the next launch can still be tried
+        )
 
 
-def _initial_bytes(case: Case, array: int, offsets: Array) -> Array:
-    if array == len(case.pattern):
-        return np.full(offsets.shape, values.POISON, np.uint8)
-    pattern = case.pattern[array].view(np.uint8)
-    return pattern[offsets % len(pattern)]
+def busy_blocks(launch: Launch, elements: int, most_threads: int) -> list[int] | None:
+    """Of a grid far too large for its arrays: the first blocks, and the last."""
+    blocks, count = launch.grid.size, elements // launch.block.size + 2
+    few = blocks <= 2 * count or blocks * launch.block.size <= most_threads
+    return None if few else [*range(count), blocks - 1]

@@ -14,8 +14,9 @@ import torch
 from vecadd.cli.check import run_submission
 from vecadd.experiments.libraries import against_peers, other_dtypes
 from vecadd.kernels import LADDER
+from vecadd.kinds.kernel import preset_of
 from vecadd.kinds.launch_options import DTYPE_NAMES, add_launch_options, launch_options
-from vecadd.kinds.loading import load_kernel
+from vecadd.kinds.loading import flag_of, load_kernel
 from vecadd.records import store
 from vecadd.records.record import RecordError
 from vecadd.shipping.submission import is_submission
@@ -75,7 +76,7 @@ def run(options: argparse.Namespace) -> int:
     """Print the timings; 1 if a kernel's result is wrong."""
     given = launch_options(options)
     if options.file is None and given:
-        raise ValueError(f"--{next(iter(given)).replace('_', '-')} needs a file")
+        raise ValueError(f"{flag_of(next(iter(given)))} needs a file")
     if options.peers:
         return _report(options, _peers)
     if options.layout:
@@ -98,7 +99,7 @@ def _ladder(options: argparse.Namespace) -> Comparison:
         add,
     ]
     if own:
-        own.ptx(dtype)  # with no GPU it is never run, but its errors still show
+        preset_of(own).launch(16, dtype)  # with no GPU too, its errors must show
         contenders.append(own)
     return compare(
         contenders,

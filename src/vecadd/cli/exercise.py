@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vecadd import exercises
 from vecadd.display import Table
-from vecadd.exercises.exercise import Exercise
+from vecadd.exercises.exercise import Exercise, load_answer
 from vecadd.kinds.launch_options import add_launch_options, launch_options
 
 
@@ -39,7 +39,9 @@ def run(options: argparse.Namespace) -> int:
         return 0
     if showing:
         raise ValueError("give a file to grade, or ask to see something, but not both")
-    grade = exercise.grade(exercise._load(options.file, **launch_options(options)))
+    grade = exercise.grade(
+        load_answer(exercise, options.file, **launch_options(options))
+    )
     print(json.dumps(grade.as_json(), indent=1) if options.json else grade)
     return 0 if grade.passed else 1
 

@@ -21,7 +21,7 @@ from vecadd.exercises.classroom.answers import (
     students_in,
 )
 from vecadd.exercises.classroom.marking import mark
-from vecadd.exercises.exercise import Exercise
+from vecadd.exercises.exercise import Exercise, answer_name
 
 _STATUSES = "passed", "failed", "missing", "error"
 
@@ -54,7 +54,7 @@ def run(options: argparse.Namespace) -> int:
         raise ValueError(f"--seconds is {options.seconds}, but must be 1 or more")
     chosen = [e for e in exercises.ALL if e.chapter in (options.chapter or chapters)]
     students = students_in(options.folder, _warn)
-    names = {exercise._file_name for exercise in exercises.ALL}
+    names = {answer_name(exercise) for exercise in exercises.ALL}
     for student in students:
         for path in not_read(student, names):
             _warn(path)

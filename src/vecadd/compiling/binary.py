@@ -4,11 +4,11 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from string import ascii_lowercase
+
+import torch
 
 from vecadd import simulator
 from vecadd.compiling.errors import ToolchainError
@@ -21,18 +21,35 @@ OLDEST_ARCH = 75
 
 
 @dataclass(frozen=True)
-class Binary:
-    """Kernel `entry`, compiled from `source`; its `n` holds up to `max_length`.
+class Parameter:
+    """One of a kernel's, which takes `size` bytes.
 
-    Each block must be launched with `shared_bytes` of dynamic shared memory.
+    `dtype` is that of its value, or of what it points to. It is None for a struct,
+    and for a pointer that any tensor will do for, such as a `void*` or a `float4*`.
     """
 
+    name: str
+    size: int
+    dtype: torch.dtype | None = None
+    pointer: bool = False
+    const: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Binary:
+    """The kernel `name` in `source`, which the PTX and the cubin call `entry`.
+
+    `left_out` are the includes that it was compiled without.
+    """
+
+    name: str
     source: str
     entry: str
     ptx: str
     cubin: bytes
-    max_length: int
-    shared_bytes: int = 0
+    parameters: tuple[Parameter, ...]
+    left_out: tuple[str, ...] = ()
+    is_triton: bool = False
 
     @cached_property
     def program(self) -> simulator.Program:
@@ -75,30 +92,11 @@ class Binary:
         return Code(text, f"{self.entry}.sass")
 
 
-@dataclass(frozen=True)
-class Plan:
-    """How a binary is launched for one call; `approximate` is as in `Launch`."""
-
-    binary: Binary
-    grid: int
-    block: int
-    shared_bytes: int
-    approximate: bool = False
-
-    def simulated(self, addresses: Sequence[int], n: int) -> simulator.Launch:
-        """That launch, for the simulator."""
-        # Triton appends pointers to scratch memory, which these kernels never use,
-        # and drops an `n` of 1, whose place a scratch pointer then takes.
-        arguments = (*addresses, n, 0, 0)
-        program = self.binary.program
-        return simulator.Launch(
-            program,
-            self.grid,
-            self.block,
-            arguments,
-            self.shared_bytes,
-            self.approximate,
-        )
+def parameter_sizes(ptx: str, entry: str) -> list[int]:
+    """The bytes of each parameter, as the PTX declares them."""
+    listed = ptx.split(f".entry {entry}(")[1].split(")")[0]
+    found = re.findall(r"\.param\b[^,]*?\.[a-z](\d+)\b[^,[]*(?:\[(\d+)\])?", listed)
+    return [int(bits) // 8 * int(count or 1) for bits, count in found]
 
 
 def _run_tool(name: str, option: str, cubin: bytes) -> str:
@@ -121,8 +119,3 @@ def _run_tool(name: str, option: str, cubin: bytes) -> str:
         f"no {name} here can read this kernel ({complaint}). "
         f"Upgrade Triton, or put the CUDA toolkit's {name} on the PATH."
     )
-
-
-def names(count: int) -> str:
-    """What messages call that many operands: letters in order, the output's last."""
-    return ascii_lowercase[:count]

@@ -1,82 +1,128 @@
 """Finds the kernel in a CUDA file, and leaves out all that it does not need.
 
-NVRTC takes no host code. So the file is cut into its top-level declarations, and
-those that the kernel cannot reach are blanked, which keeps every line's number.
+NVRTC takes no host code. So the file and its own headers are cut into their top-level
+declarations, and those that the kernel cannot reach are blanked, which keeps every
+line's number.
 """
 
 import re
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 
-from vecadd.compiling.declarations import Piece, reachable, split
+from vecadd.compiling import lexing
+from vecadd.compiling.declarations import Piece, macros_in, reachable, split
 from vecadd.compiling.errors import CompileError
+from vecadd.compiling.includes import gather
+from vecadd.display import Code
 
 SIGNATURE = "__global__ void add(const T* a, const T* b, T* c, long long n)"
-
-_LITERAL = (
-    r'\bR"(\w{0,16})\(.*?(?:\)\1"|\Z)'  # a raw string
-    r'|"(?:\\.|[^"\\\n])*"?'
-    r"|(?<!\w)'(?:\\.|[^'\\\n])*'?"
+_NOT_A_NAME = (
+    r"const|volatile|__restrict\w*|(un)?signed|long|short|int|char|float|double"
 )
-_COMMENT = r"//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)"
-_DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
-_DISABLED = re.compile(r"(?m)(?<=^#if 0)[ \t]*\n(?:(?!\s*#\s*(?:if|el|endif)).*\n)*")
-_INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]*)[>"]')
-_NVRTC_HEADERS = re.compile(r"cuda_(fp16|bf16|fp8)\.h")
 
 
 @dataclass(frozen=True)
 class Declaration:
-    """A kernel, with the `text` that NVRTC is to compile.
+    """The kernel `name`, which is written in `source`.
 
-    It is `generic` if it still needs its element type. `left_out` are the includes
-    that were blanked.
+    NVRTC is to compile the first of `files`, which are names and texts. `parameters`
+    are as they are declared. `open_types` has, for each template argument that the
+    name leaves open, the parameter whose tensor settles it.
     """
 
     name: str
-    generic: bool
-    text: str
+    source: str
+    files: tuple[tuple[str, str], ...]
+    parameters: tuple[str, ...]
+    open_types: tuple[int, ...]
     left_out: tuple[str, ...]
 
+    @property
+    def text(self) -> str:
+        """All that is compiled."""
+        return "\n".join(text for _, text in self.files)
 
-def without_comments(source: str) -> str:
-    """The source with spaces for its comments, and every line where it was."""
-    pattern = rf"{_LITERAL}|({_COMMENT})"
-    return re.sub(
-        pattern, lambda m: _blank(m) if m[2] else m[0], source, flags=re.DOTALL
+    @property
+    def names(self) -> list[str]:
+        """The parameters' own, or "" for one that has none."""
+        return list(map(_declared_name, self.parameters))
+
+    def instance(self, types: Sequence[str]) -> str:
+        """The kernel's name, with those types for the open arguments."""
+        if not types:
+            return self.name
+        start = self.name[:-1] + ", " if "<" in self.name else self.name + "<"
+        return f"{start}{', '.join(types)}>"
+
+
+def find_kernel(
+    source: Code, name: str | None, folder: Path, flags: Sequence[str] = ()
+) -> Declaration:
+    """The kernel called `name`, or the only one. A name may give template arguments."""
+    unit = gather(source, folder, flags)
+    if unit.missing:
+        warnings.warn(
+            f"{source.filename} is compiled without {', '.join(unit.missing)}, which "
+            "is neither beside it nor in a folder given with -I",
+            stacklevel=2,
+        )
+    originals = tuple(map(str, unit.originals.values()))
+    return _find(tuple(unit.texts.items()), originals, name, tuple(unit.left_out))
+
+
+@lru_cache(maxsize=256)
+def _find(
+    files: tuple[tuple[str, str], ...],
+    originals: tuple[str, ...],
+    name: str | None,
+    left_out: tuple[str, ...],
+) -> Declaration:
+    bare = [lexing.without_literals(text) for _, text in files]
+    by_file = [list(split(lexing.without_directives(text))) for text in bare]
+    macros = macros_in(text[a:b] for text in bare for a, b in lexing.directives(text))
+    kernels: dict[str, list[Piece]] = {}
+    for pieces in by_file:
+        # A header's kernels are candidates only if asked for, or if there is no other.
+        for piece in pieces if name or not kernels else ():
+            if "__global__" in piece.code:
+                kernels.setdefault(_after_global(piece).function or "", []).append(
+                    piece
+                )
+    chosen = _choose(list(kernels), name)
+    kept = reachable([p for each in by_file for p in each], kernels[chosen], macros)
+
+    kernel = max(kernels[chosen], key=lambda piece: "{" in piece.code)
+    name = name or chosen
+    name = name if "::" in name.split("<")[0] else kernel.namespace + name
+    signature = re.split(
+        rf"\b{chosen}\s*(?:<[^(]*>\s*)?(?=\()", kernel.code, maxsplit=1
+    )
+    parameters = [
+        each
+        for item in lexing.listed(signature[-1])
+        for each in lexing.listed(f"({macros.get(item, item)})".replace("\\\n", " "))
+    ]
+    template = re.search(r"\btemplate\s*(<.*)", signature[0], re.DOTALL)
+    open_types = (
+        _open_types(lexing.listed(template[1]), name, parameters) if template else ()
+    )
+    if template and not open_types and "<" not in name:
+        name += "<>"  # its parameters may all have defaults
+    texts = (
+        (filename, _without(text, code, [p for p in pieces if p not in kept]))
+        for (filename, text), code, pieces in zip(files, bare, by_file, strict=True)
+    )
+    home = next(k for k, pieces in enumerate(by_file) if kernel in pieces)
+    return Declaration(
+        name, originals[home], tuple(texts), tuple(parameters), open_types, left_out
     )
 
 
-def tokens(source: str) -> list[str]:
-    """The words and signs of the source: all of it but comments and layout."""
-    text = re.sub(r"(?m)^[ \t]*#.*", r"\g<0> \\n", without_comments(source))
-    return re.findall(r'"(?:\\.|[^"\\\n])*"|\w+|[-+&|<>=]{2}|\S', text)
-
-
-def find_kernel(source: str, name: str | None) -> Declaration:
-    """The kernel called `name`, or the only one. A name may give template arguments."""
-    source = _DISABLED.sub(_blank, without_comments(source))
-    bare = re.sub(_LITERAL, _blank, source, flags=re.DOTALL)
-    pieces = list(split(_DIRECTIVE.sub(_blank, bare)))
-    kernels: dict[str, list[Piece]] = {}
-    for piece in pieces:
-        if "__global__" in piece.code:
-            declared = Piece(0, 0, piece.code.split("__global__")[1], "")
-            kernels.setdefault(declared.function or "", []).append(piece)
-    chosen = _choose(list(kernels), name)
-
-    kept = reachable(pieces, kernels[chosen], _DIRECTIVE.findall(bare))
-    text, left_out = _keep_only(source, bare, [p for p in pieces if p not in kept])
-    first, name = kernels[chosen][0], name or chosen
-    template = re.search(r"\btemplate\s*<\s*(\w+)", first.code.split("__global__")[0])
-    generic = bool(template and template[1] in ("typename", "class"))
-    if template and not generic and "<" not in name:
-        name += "<>"  # its parameters may all have defaults
-    qualified = name if "::" in name.split("<")[0] else first.namespace + name
-    return Declaration(qualified, generic and "<" not in name, text, left_out)
-
-
-def _blank(match: re.Match[str]) -> str:
-    return re.sub(r"[^\n]", " ", match[0])
+def _after_global(piece: Piece) -> Piece:
+    return Piece(0, 0, piece.code.split("__global__")[1], "")
 
 
 def _choose(kernels: list[str], name: str | None) -> str:
@@ -94,22 +140,36 @@ def _choose(kernels: list[str], name: str | None) -> str:
     return bare
 
 
-def _keep_only(
-    source: str, bare: str, dropped: list[Piece]
-) -> tuple[str, tuple[str, ...]]:
-    """The source less `dropped` and the host's includes; and those includes."""
-    letters = list(source)
+def _open_types(
+    template: list[str], name: str, parameters: list[str]
+) -> tuple[int, ...]:
+    given = len(lexing.listed(name[name.index("<") :])) if "<" in name else 0
+    found: list[int] = []
+    for argument in template[given:]:
+        typed = re.match(r"(?:typename|class)\s+(\w+)", argument)
+        pointers = [
+            k
+            for k, parameter in enumerate(parameters)
+            if typed and re.search(rf"\b{typed[1]}\b.*[*[]", parameter, re.DOTALL)
+        ]
+        if not pointers and (given or found or not typed):
+            break
+        found.append(pointers[0] if pointers else 0)
+    return tuple(found)
+
+
+def _declared_name(parameter: str) -> str:
+    declared = re.sub(r"=.*|\[[^]]*\]", "", parameter, flags=re.DOTALL).strip()
+    found = re.fullmatch(r"(?s).*[\w>*&][\s*&]+(\w+)|.*>(\w+)", declared)
+    name = found[1] or found[2] if found else ""
+    return "" if re.fullmatch(_NOT_A_NAME, name) else name
+
+
+def _without(text: str, bare: str, dropped: list[Piece]) -> str:
+    """The text less those pieces, but with the directives that stand inside them."""
+    letters = list(text)
     for piece in dropped:
-        letters[piece.start : piece.end] = re.sub(
-            r"[^\n]", " ", source[piece.start : piece.end]
-        )
-    left_out = []
-    for directive in _DIRECTIVE.finditer(bare):
-        span = slice(*directive.span())
-        include = _INCLUDE.match(source[span])
-        line = source[span]
-        if include and not _NVRTC_HEADERS.fullmatch(include[1]):
-            left_out.append(include[1])
-            line = re.sub(r"[^\n]", " ", line)
-        letters[span] = line
-    return "".join(letters), tuple(left_out)
+        letters[piece.start : piece.end] = lexing.blank(text[piece.start : piece.end])
+    for start, end in lexing.directives(bare):
+        letters[start:end] = text[start:end]
+    return "".join(letters)

@@ -1,7 +1,12 @@
-"""Cuts C++ into its top-level declarations, and finds those that a kernel needs."""
+"""Cuts C++ into its top-level declarations, and finds those that a kernel needs.
+
+It goes by brackets, and is no parser. tree-sitter's CUDA grammar is one, but it sees
+macros unexpanded as we do, and then loses its place: at `struct __align__(16)`, at a
+macro before a type, and in most real files somewhere.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from vecadd.compiling.prelude import NAMESPACES
@@ -70,14 +75,20 @@ def split(code: str) -> Iterator[Piece]:
             start, ends_at_brace = sign.end(), False
 
 
-def reachable(
-    pieces: list[Piece], kernel: list[Piece], directives: list[str]
-) -> set[Piece]:
-    """The kernel, and the declarations that it names, directly or through macros."""
+def macros_in(directives: Iterable[str]) -> dict[str, str]:
+    """What follows each macro's name, in all its definitions."""
     macros: dict[str, str] = {}
     for directive in directives:
         if macro := re.match(r"\s*#\s*define\s+(\w+)", directive):
             macros[macro[1]] = macros.get(macro[1], "") + directive[macro.end() :] + " "
+    return macros
+
+
+def reachable(
+    pieces: list[Piece], kernel: list[Piece], macros: dict[str, str]
+) -> set[Piece]:
+    """The kernel, and the declarations that it names, directly or through macros."""
+    macros = dict(macros)
     on_device = _ON_DEVICE | {
         k for k, v in macros.items() if _ON_DEVICE & set(_WORD.findall(v))
     }
@@ -130,9 +141,9 @@ def _defines(piece: Piece, on_device: set[str]) -> list[str]:
         return [piece.function if usable else f"{piece.function}("]
     if words & on_device:
         return re.findall(r"\b(\w+)\s*[\[=,;{]", piece.code)
-    if "enum" in words:
+    if "enum" in words and "{" in piece.code:
         return _WORD.findall(piece.code)
-    if words & _TYPES:
+    if words & _TYPES and "extern" not in words:
         named = re.findall(r"\b(?:struct|class|union)\s+(\w+)", piece.head)
         outside = re.sub(r"(?s)\{.*\}|=.*|\[[^\]]*\]|<.*>", "", piece.code)
         return named + re.findall(r"(\w+)\s*(?:[,;]|\Z)", outside)

@@ -11,6 +11,10 @@ class CompileError(RuntimeError):
         return str(self).splitlines()
 
 
+class WrongSignature(CompileError):
+    """It is to be launched as `(*inputs, out, n)`, and has other parameters."""
+
+
 class NeedsNewerCard(CompileError):
     """The kernel uses an instruction that the architecture lacks."""
 

@@ -2,14 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
 import torch
 
-from vecadd.compiling.binary import Binary, names
+from vecadd.compiling.binary import Binary, Parameter, parameter_sizes
 from vecadd.compiling.cuda_source import Declaration
 from vecadd.compiling.errors import (
     CompileError,
@@ -28,48 +27,52 @@ ELEMENTS = {
     torch.bfloat16: "__nv_bfloat16",
     torch.float32: "float",
     torch.float64: "double",
+    torch.float8_e4m3fn: "__nv_fp8_e4m3",
+    torch.float8_e5m2: "__nv_fp8_e5m2",
+    torch.bool: "bool",
+    torch.int8: "signed char",
+    torch.uint8: "unsigned char",
+    torch.int16: "short",
+    torch.uint16: "unsigned short",
+    torch.int32: "int",
+    torch.uint32: "unsigned",
+    torch.int64: "long long",
+    torch.uint64: "unsigned long long",
 }
-_LENGTHS = {
-    "int": 2**31 - 1,
-    "unsigned": 2**32 - 1,
-    "long": 2**63 - 1,
-    "long long": 2**63 - 1,
-    "unsigned long": 2**63 - 1,
-    "unsigned long long": 2**63 - 1,
+_TYPES = {name: dtype for dtype, name in ELEMENTS.items()} | {
+    **{"char": torch.int8, "long": torch.int64, "unsigned long": torch.uint64},
+    **{"c10::Half": torch.float16, "c10::BFloat16": torch.bfloat16},
 }
-_POINTERS = {f"{element}*": dtype for dtype, element in ELEMENTS.items()}
-_POINTERS |= {"c10::Half*": torch.float16, "c10::BFloat16*": torch.bfloat16}
-_TYPES = [*_POINTERS, *_LENGTHS]
-_OTHER, _CONST = 63, 64
+_OTHER, _CONST, _POINTER = 63, 64, 128
+# What every kernel is compiled with, and so what every timing depends on.
+OPTIONS = "-std=c++17", "-lineinfo"
 
 # PTX gives every pointer the same type, so the compiler is asked instead. This
 # follows the source, and leaves in the PTX a byte for each parameter: its type's
-# place in _TYPES, counted from 1, or _OTHER, plus _CONST if it is.
+# place in _TYPES, counted from 1, or _OTHER, plus _CONST and _POINTER if it is.
 _DESCRIBE = f"""
 #line 1 "(looking for the kernel)"
-struct __nv_bfloat16;
-template <class T_> constexpr int vecadd_type = {_OTHER};
-template <class T_>
-constexpr int vecadd_type<const T_*> = {_CONST} + vecadd_type<T_*>;
-template <class T_> constexpr int vecadd_type<volatile T_*> = vecadd_type<T_*>;
+struct __nv_bfloat16; struct __nv_fp8_e4m3; struct __nv_fp8_e5m2;
+template <class T_> __device__ constexpr int vecadd_other();
+template <class T_> constexpr int vecadd_type = vecadd_other<T_>();
 %s
-template <class F_> struct vecadd_types {{ char codes[1] = {{{_OTHER}}}; }};
+template <class T_> __device__ constexpr int vecadd_other() {{
+  if constexpr (__is_enum(T_)) return vecadd_type<__underlying_type(T_)>;
+  else return {_OTHER};
+}}
+template <class T_> constexpr int vecadd_code = vecadd_type<T_>;
+template <class T_> constexpr int vecadd_code<T_*> = {_POINTER} + vecadd_type<T_>;
+template <class T_>
+constexpr int vecadd_code<const T_*> = {_CONST} + vecadd_code<T_*>;
+template <class T_> constexpr int vecadd_code<volatile T_*> = vecadd_code<T_*>;
+template <class T_>
+constexpr int vecadd_code<const volatile T_*> = vecadd_code<const T_*>;
+template <class F_> struct vecadd_types;
 template <class... P_> struct vecadd_types<void (*)(P_...)> {{
-  char codes[sizeof...(P_) + 1] = {{vecadd_type<P_>..., {_OTHER}}};
+  unsigned char codes[sizeof...(P_) + 1] = {{vecadd_code<P_>..., {_OTHER}}};
 }};
 __device__ vecadd_types<decltype(&%s)> vecadd_signature;
 """
-
-
-@dataclass(frozen=True)
-class Source:
-    """The `text` of a file, whose `kernel` takes that many `inputs`."""
-
-    text: str
-    filename: str
-    kernel: Declaration
-    inputs: int
-    flags: tuple[str, ...]
 
 
 @cache
@@ -103,29 +106,28 @@ def header_folder() -> str:
     return folder
 
 
-def build(source: Source, dtype: torch.dtype, arch: int) -> tuple[Binary, torch.dtype]:
-    """The kernel, and the dtype it takes. A generic one is made for `dtype`."""
-    return _build(source, instance(source.kernel, dtype), arch)
+@cache
+def _cccl_folder() -> str | None:
+    """Where CUB and cuda::std are. Most kernels do without."""
+    from cuda.pathfinder import find_nvidia_header_directory
 
-
-def instance(kernel: Declaration, dtype: torch.dtype) -> str:
-    """The kernel's name, with its element type if it still needs one."""
-    return kernel.name + (f"<{ELEMENTS[dtype]}>" if kernel.generic else "")
+    return find_nvidia_header_directory("cccl")
 
 
 @cache
-def _build(source: Source, expression: str, arch: int) -> tuple[Binary, torch.dtype]:
-    kernel, filename = source.kernel, source.filename
+def build(
+    kernel: Declaration, expression: str, arch: int, flags: tuple[str, ...] = ()
+) -> Binary:
+    """The instance of the kernel that `expression` names."""
+    (filename, text), *headers = kernel.files
     table = "\n".join(
         f"template <> constexpr int vecadd_type<{name}> = {code};"
         for code, name in enumerate(_TYPES, 1)
     )
-    text = kernel.text + _DESCRIBE % (table, expression)
+    files = [(filename, text + _DESCRIBE % (table, expression)), *headers]
     header = prelude(kernel.text + expression)
     try:
-        entry, ptx, cubin = compile_kernel(
-            text, filename, header, expression, arch, source.flags
-        )
+        entry, ptx, cubin = compile_kernel(files, header, expression, arch, flags)
     except CompileError as error:
         if wanted := re.findall(r"('[^']*') requires \.target sm_(\d+)", str(error)):
             what, least = max(wanted, key=lambda pair: int(pair[1]))
@@ -134,39 +136,23 @@ def _build(source: Source, expression: str, arch: int) -> tuple[Binary, torch.dt
                 f"compiled for sm_{arch}"
             ) from None
         raise CompileError(_explain(str(error), filename, kernel, expression)) from None
-
-    described = re.search(r"vecadd_signature\[\d+\] = \{(.*?)\}", ptx)
-    codes = [int(code) for code in described[1].split(",")[:-1]] if described else []
-    *pointers, n = [
-        dict(enumerate(_TYPES, 1)).get(c % _CONST, "") for c in codes or [0]
-    ]
-    if not (
-        len(pointers) == source.inputs + 1
-        and len(set(pointers)) == 1
-        and pointers[0] in _POINTERS
-        and n in _LENGTHS
-        and codes[-2] < _CONST
-    ):
-        raise CompileError(_explain_signature(expression, source.inputs, len(pointers)))
-    binary = Binary(source.text, entry, ptx, cubin, _LENGTHS[n])
-    return binary, _POINTERS[pointers[0]]
-
-
-def _explain_signature(expression: str, inputs: int, pointers: int) -> str:
-    *read, written = list(names(inputs + 1))
-    parameters = ", ".join(f"const T* {name}" for name in read)
-    count = "two inputs" if inputs == 2 else f"{inputs} input{'s' * (inputs > 1)}"
-    return (
-        f"{expression} does not take {count} and an output of one element "
-        "type, and then a length. Its parameters must be, under any names,\n"
-        f"  __global__ void kernel({parameters}, T* {written}, long long n)\n"
-        f"where T is {', '.join(ELEMENTS.values())} or a template parameter."
-        + (
-            " For another number of inputs, give the kernel an operation."
-            if pointers != inputs + 1
-            else ""
-        )
+    parameters = tuple(_parameters(kernel, ptx, entry))
+    return Binary(
+        kernel.name, kernel.source, entry, ptx, cubin, parameters, kernel.left_out
     )
+
+
+def _parameters(kernel: Declaration, ptx: str, entry: str) -> Iterator[Parameter]:
+    codes = re.findall(r"vecadd_signature\[\d+\] = \{(.*?)\}", ptx)[0].split(",")
+    sizes, dtypes = parameter_sizes(ptx, entry), dict(enumerate(_TYPES.values(), 1))
+    # A macro with arguments, or a pack, may stand for several.
+    names = kernel.names if len(kernel.names) == len(sizes) else [""] * len(sizes)
+    for k, (name, size, code) in enumerate(
+        zip(names, sizes, map(int, codes), strict=False)
+    ):
+        pointer, const = bool(code & _POINTER), bool(code & _CONST)
+        dtype = dtypes.get(code % _CONST)
+        yield Parameter(name or f"parameter {k + 1}", size, dtype, pointer, const)
 
 
 def _explain(log: str, filename: str, kernel: Declaration, expression: str) -> str:
@@ -178,30 +164,38 @@ def _explain(log: str, filename: str, kernel: Declaration, expression: str) -> s
         return (
             f"{filename} has no one kernel {expression}. If it has other template "
             "parameters than its element type, give them all in its name, as in "
-            f"{kernel.name.split('<')[0]}<half,8>. If it is overloaded, rename it."
+            f"{kernel.name.split('<')[0]}<half,8>. If it is overloaded, rename it. "
+            "If it is under an #ifdef, define that with a -D among its flags."
         )
     text = f"{filename} does not compile:\n" + "\n\n".join(own)
     if kernel.text.count("{") > kernel.text.count("}"):
         text += "\n\nA { is never closed, which may be the cause of all of these."
     elif re.search("undefined|namespace", text):
         text += "\n\nHost variables are left out: only device code is compiled here."
-        if kernel.left_out:
-            text += (
-                " It goes without these includes, apart from their commonest "
-                f"names: {', '.join(kernel.left_out)}."
-            )
+    if kernel.left_out and re.search("undefined|namespace|member", text):
+        text += (
+            f" It goes without these includes: {', '.join(kernel.left_out)}. A header "
+            "of your own must be beside the file, or in a folder given with -I."
+        )
+    if (
+        re.search(r'cannot open source file "(cuda|cub|nv)/', text)
+        and not _cccl_folder()
+    ):
+        text += "\n\nNVIDIA's CCCL headers are missing: pip install nvidia-cuda-cccl."
     return text
 
 
 def compile_kernel(
-    text: str,
-    filename: str,
+    files: Sequence[tuple[str, str]],
     header: str,
     expression: str,
     arch: int,
     options: Sequence[str] = (),
 ) -> tuple[str, str, bytes]:
-    """The kernel's name in the binary, the PTX and the cubin."""
+    """The kernel's name in the binary, the PTX and the cubin.
+
+    `files` are names and texts: the source, and then what it includes.
+    """
     nvrtc = library()
     if arch not in (known := _checked(nvrtc.nvrtcGetSupportedArchs())):
         raise ToolchainError(
@@ -210,17 +204,14 @@ def compile_kernel(
                 *version(), arch, ", sm_".join(map(str, known))
             )
         )
-    usual = [f"-arch=sm_{arch}", "-std=c++17", "-lineinfo", f"-I{header_folder()}"]
-    encoded = [os.fsencode(o) for o in [*usual, "--pre-include=prelude.h", *options]]
-    program = _checked(
-        nvrtc.nvrtcCreateProgram(
-            text.encode(errors="replace"),
-            filename.encode(errors="replace"),
-            1,
-            [header.encode()],
-            [b"prelude.h"],
-        )
+    folders = [f"-I{folder}" for folder in (_cccl_folder(), header_folder()) if folder]
+    usual = [f"-arch=sm_{arch}", *OPTIONS, *folders, "--pre-include=(prelude)"]
+    encoded = [os.fsencode(option) for option in [*usual, *options]]
+    (name, *names), (text, *texts) = (
+        [each.encode(errors="replace") for each in column]
+        for column in zip(*files, ("(prelude)", header), strict=True)
     )
+    program = _checked(nvrtc.nvrtcCreateProgram(text, name, len(names), texts, names))
 
     def fetch(size: Callable[..., Any], content: Callable[..., Any]) -> bytes:
         buffer = b" " * _checked(size(program))

@@ -1,50 +1,25 @@
-"""Compiles a Triton function with no GPU, as a real launch would specialise it."""
+"""What Triton needs in order to compile, and what it makes, as a `Binary`."""
 
 import inspect
 import os
 import re
 import shutil
 import sysconfig
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from vecadd.compiling.binary import Binary, names
-from vecadd.compiling.errors import CompileError, ToolchainError, require_linux
+from vecadd.compiling.binary import Binary, Parameter, parameter_sizes
+from vecadd.compiling.errors import ToolchainError
 
-_POINTERS = {
-    torch.float16: "*fp16",
-    torch.bfloat16: "*bf16",
-    torch.float32: "*fp32",
-    torch.float64: "*fp64",
+_SCALARS = {
+    **{f"i{bits}": getattr(torch, f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": getattr(torch, f"uint{bits}") for bits in (8, 16, 32, 64)},
+    **{f"fp{bits}": getattr(torch, f"float{bits}") for bits in (16, 32, 64)},
+    **{"i1": torch.bool, "u1": torch.bool, "bf16": torch.bfloat16},
 }
-
-
-def validate(function: Any, inputs: int) -> None:
-    """Raise unless `function` is a Triton kernel of `(*inputs, out, n, BLOCK)`."""
-    require_linux()
-    import triton
-
-    if not isinstance(function, triton.JITFunction):
-        raise TypeError(
-            f"jit_function is a {type(function).__name__}, but must be a function "
-            "whose only decorator is @triton.jit"
-        )
-    params, k = function.params, inputs + 2
-    constant = [p.is_constexpr for p in params[: k + 1]] == [False] * k + [True]
-    if not constant or not all(
-        p.is_constexpr and p.has_default for p in params[k + 1 :]
-    ):
-        given = (p.name + ": tl.constexpr" * p.is_constexpr for p in params)
-        raise CompileError(
-            f"{function.__name__} takes ({', '.join(given)}), but its parameters must "
-            f"be, under any names,\n  def kernel({', '.join(names(inputs + 1))}, n, "
-            "BLOCK: tl.constexpr)\n"
-            "and any more must be constexpr, with defaults."
-        )
 
 
 def require_launcher() -> None:
@@ -64,69 +39,40 @@ def require_launcher() -> None:
         )
 
 
-def build(
-    function: Any,
-    dtype: torch.dtype,
-    n: int,
-    addresses: Sequence[int],
-    block: int,
-    num_warps: int,
-    arch: int,
-) -> Binary:
-    """The variant that Triton would run for these arguments.
+def binary_of(source: Any, metadata: Any) -> Binary:
+    """The variant that Triton has compiled from `source`, or found in its cache."""
+    from triton.runtime.cache import get_cache_manager
 
-    It specialises on which arguments are multiples of 16, on whether `n` needs 64
-    bits, and on an `n` of 1, which becomes a constant.
-    """
-    multiples = tuple(
-        value % 16 == 0
-        and not (p.do_not_specialize or p.do_not_specialize_on_alignment)
-        for p, value in zip(function.params, (*addresses, n), strict=False)
+    files = get_cache_manager(metadata.hash).get_group(f"{source.name[:150]}.json")
+    made = {Path(path).suffix: Path(path) for path in files.values()}
+    ptx, cubin = made[".ptx"].read_text(), made[".cubin"].read_bytes()
+    sizes = parameter_sizes(ptx, metadata.name)
+    typed = [
+        (name, kind) for name, kind, _ in passed(source.signature, source.signature)
+    ]
+    # Triton appends pointers to scratch memory.
+    typed += [("(scratch)", "*")] * (len(sizes) - len(typed))
+    parameters = tuple(
+        Parameter(name, size, _SCALARS.get(kind), kind.startswith("*"))
+        for (name, kind), size in zip(typed, sizes, strict=True)
     )
-    size, *constants = function.params[len(addresses) :]
-    length = size.annotation_type or ("i32" if n < 2**31 else "i64")
-    if n == 1 and not size.do_not_specialize:
-        length = "constexpr"
-    types = (
-        *[_POINTERS[dtype]] * len(addresses),
-        length,
-        *["constexpr"] * len(constants),
+    text = "".join(inspect.findsource(source.fn.fn)[0])  # PTX counts the file's lines
+    return Binary(
+        source.fn.__name__, text, metadata.name, ptx, cubin, parameters, is_triton=True
     )
-    return _build(function, types, multiples, block, num_warps, arch)
 
 
-@cache
-def _build(
-    function: Any,
-    types: tuple[str, ...],
-    multiples: tuple[bool, ...],
-    block: int,
-    num_warps: int,
-    arch: int,
-) -> Binary:
-    import triton
-    from triton.backends.compiler import GPUTarget
-    from triton.compiler import ASTSource, CompilationError
-
-    signature = dict(zip(function.arg_names, types, strict=True))
-    size, tile, *rest = function.params[len(multiples) - 1 :]
-    constants = {tile.name: block} | {p.name: p.default for p in rest}
-    constants |= {size.name: 1} if signature[size.name] == "constexpr" else {}
-    hints = {(i,): [["tt.divisibility", 16]] for i, m in enumerate(multiples) if m}
-    source = ASTSource(function, signature, constants, hints)
-    try:
-        compiled = triton.compile(
-            source, GPUTarget("cuda", arch, 32), {"num_warps": num_warps}
-        )
-    except CompilationError as error:
-        raise CompileError(_explain(function, error)) from None
-    text = "".join(inspect.findsource(function.fn)[0])  # PTX counts the file's lines
-    ptx, cubin = compiled.asm["ptx"], compiled.asm["cubin"]
-    name, shared = compiled.metadata.name, compiled.metadata.shared
-    return Binary(text, name, ptx, cubin, 2**63 - 1, shared)
+def passed(signature: dict[str, Any], arguments: Any) -> Iterator[tuple[str, str, Any]]:
+    """The name, type and value of each argument that is not compiled in."""
+    for (name, kind), value in zip(signature.items(), arguments, strict=True):
+        if isinstance(kind, tuple):
+            members = {f"{name}[{k}]": each for k, each in enumerate(kind)}
+            yield from passed(members, value if isinstance(value, tuple) else members)
+        elif kind != "constexpr":
+            yield name, kind, value
 
 
-def _explain(function: Any, error: Any) -> str:
+def explain(function: Any, error: Any) -> str:
     """Triton's message, with its line counted from the top of the file."""
     lines, first = inspect.getsourcelines(function.fn)
     first += next(k for k, line in enumerate(lines) if line.lstrip().startswith("def "))

@@ -26,11 +26,6 @@ class Code(str):
         found = [line.strip() for line in self.splitlines() if re.search(pattern, line)]
         return Code("\n".join(found), self.filename)
 
-    def _fenced(self) -> str:
-        """The code as a block of Markdown."""
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", self))])
-        return f"{fence}{self._language}\n{self.rstrip()}\n{fence}"
-
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(self.rstrip())
 
@@ -42,11 +37,17 @@ class Code(str):
 
         formatter = HtmlFormatter(noclasses=True, prestyles="color:#000;padding:.5em")
         html = highlight(self, get_lexer_by_name(self._language), formatter)
-        return {"text/html": FOLDED + html, "text/markdown": self._fenced()}
+        return {"text/html": FOLDED + html, "text/markdown": fenced(self)}
 
     @property
     def _language(self) -> str:
         return _LANGUAGES.get(Path(self.filename).suffix, "text")
+
+
+def fenced(code: Code) -> str:
+    """The code as a block of Markdown."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}{code._language}\n{code.rstrip()}\n{fence}"
 
 
 def source_of(function: Callable[..., object]) -> Code:

@@ -17,7 +17,8 @@ _INKS = {"error": "#c9500a", "warning": "#d98e00", "advice": "#0063a0"}
 class Finding:
     """`what` happens on source `line`, usually because of `why`.
 
-    It shows at `length` elements, where `thread` of `block` touches `byte`.
+    It shows at `sizes`, in `launch`, where `thread` of `block` touches `byte` of
+    `parameter`. `code` is the line's text, and `diagram` is what a notebook draws.
     """
 
     severity: Severity
@@ -25,25 +26,47 @@ class Finding:
     what: str
     why: str
     line: int | None = None
-    length: int | None = None
+    sizes: dict[str, int] = field(default_factory=dict, hash=False)
     block: int | None = None
     thread: int | None = None
     byte: int | None = None
-    _strip: Strip | None = field(default=None, repr=False)
+    parameter: str | None = None
+    launch: str | None = None
+    code: str = ""
+    diagram: Strip | None = field(default=None, repr=False)
+
+    @property
+    def length(self) -> int | None:
+        """The first of the sizes."""
+        return next(iter(self.sizes.values()), None)
 
     @property
     def message(self) -> str:
         """The whole finding, in a few sentences."""
-        what = f"with n = {self.length:,}, {self.what}" if self.length else self.what
+        sizes = ", ".join(f"{name} = {size:,}" for name, size in self.sizes.items())
+        parts = (
+            sizes and f"with {sizes}",
+            self.launch and f"in {self.launch}",
+            self.what,
+        )
+        what = ", ".join(filter(None, parts))
         return f"{what[0].upper()}{what[1:]}. {self.why}".strip()
+
+
+def quoted(source: str, line: int | None) -> str:
+    """That line of the source, fit to be shown."""
+    lines = source.split("\n")
+    if line is None or line > len(lines):
+        return ""
+    return "".join(c if c.isprintable() else " " for c in lines[line - 1]).strip()[:200]
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
     """What was found in `label`, and what was left `unchecked`.
 
-    It is not `checked` if the kernel could be run nowhere, and not `_simulated` if
-    only a GPU could run it. `_tables` come first.
+    It is not `checked` if the kernel could be run nowhere, and not `simulated` if
+    only a GPU could run it. `tables` come first.
     """
 
     label: str
@@ -51,8 +74,8 @@ class Report:
     findings: list[Finding]
     unchecked: list[str]
     checked: bool = True
-    _simulated: bool = False
-    _tables: list[Table] = field(default_factory=list)
+    simulated: bool = False
+    tables: list[Table] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.findings.sort(key=lambda finding: _ORDER[finding.severity])
@@ -71,9 +94,7 @@ class Report:
         """What `vecadd check --json` prints."""
         keys = "severity", "kind", "line", "message"
         findings = [{key: getattr(f, key) for key in keys} for f in self.findings]
-        tables = (
-            {"tables": [list(t.rows) for t in self._tables]} if self._tables else {}
-        )
+        tables = {"tables": [list(t.rows) for t in self.tables]} if self.tables else {}
         return {
             "passed": self.passed,
             "findings": findings,
@@ -85,26 +106,26 @@ class Report:
         def indented(text: str) -> str:
             return textwrap.fill(text, 78, initial_indent="  ", subsequent_indent="  ")
 
-        parts = [self._verdict(), *map(repr, self._tables)]
+        parts = [self._verdict(), *map(repr, self.tables)]
         for finding in self.findings:
-            quoted = [f"  | {code}"] if (code := self._code(finding)) else []
+            code = [f"  | {finding.code}"] if finding.code else []
             parts.append(
-                "\n".join([_heading(finding), *quoted, indented(finding.message)])
+                "\n".join([_heading(finding), *code, indented(finding.message)])
             )
         parts += [f"not checked:\n{indented(text)}" for text in self.unchecked]
         return "\n\n".join(parts)
 
     def _repr_html_(self) -> str:
         parts = [f"<p><b>{html.escape(self._verdict())}</b></p>"]
-        parts += [table._repr_html_() for table in self._tables]
+        parts += [table._repr_html_() for table in self.tables]
         for finding in self.findings:
-            code = html.escape(self._code(finding))
+            code = html.escape(finding.code)
             parts.append(
                 f'<div style="border-left:3px solid {_INKS[finding.severity]};'
                 f'padding-left:.8em;margin:.8em 0"><b>{_heading(finding)}</b>'
                 + (f"<br><code>{code}</code>" if code else "")
                 + f"<p>{html.escape(finding.message)}</p>"
-                + (finding._strip.html() if finding._strip else "")
+                + (finding.diagram.html() if finding.diagram else "")
                 + "</div>"
             )
         parts += [f"<p>Not checked: {html.escape(text)}</p>" for text in self.unchecked]
@@ -114,13 +135,6 @@ class Report:
         if count := len(self.errors):
             return f"{self.label}: failed, with {count} error{'s' * (count > 1)}"
         return f"{self.label}: {'passed' if self.checked else 'could not be checked'}"
-
-    def _code(self, finding: Finding) -> str:
-        lines = self.source.split("\n")
-        if finding.line is None or finding.line > len(lines):
-            return ""
-        text = "".join(c if c.isprintable() else " " for c in lines[finding.line - 1])
-        return text.strip()[:200]
 
 
 def _heading(finding: Finding) -> str:

@@ -13,14 +13,16 @@ import torch
 from vecadd.checking.check import check
 from vecadd.compiling.source_file import read_source
 from vecadd.display import Code
+from vecadd.display.code import fenced
 from vecadd.display.markdown import Markdown
 from vecadd.exercises.grade import Grade, Point
 from vecadd.kinds.cuda_kernel import CudaKernel
-from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.kernel import Kernel, computing
 from vecadd.kinds.loading import load_kernel
 from vecadd.kinds.operation import ADD, Operation
 from vecadd.kinds.triton_kernel import TritonKernel
-from vecadd.model.predict import predict
+from vecadd.model.cards import best_probes
+from vecadd.model.predict import model
 from vecadd.timing.errors import CannotMeasure
 from vecadd.timing.live import is_live, on_the_card
 from vecadd.timing.memory import LARGEST, largest
@@ -62,7 +64,7 @@ class Exercise:
     @property
     def solution(self) -> Markdown:
         """An answer, and the reasoning behind it."""
-        code = read_source(self._path("solution"))._fenced()
+        code = fenced(read_source(self._path("solution")))
         return Markdown(f"{code}\n\n{dict(self._sections())['Reasoning']}")
 
     @property
@@ -109,11 +111,6 @@ class Exercise:
     def __repr__(self) -> str:
         return f"<Exercise {self.name}: {self.title}>"
 
-    @property
-    def _file_name(self) -> str:
-        """What a file with an answer is called."""
-        return self.name + self._path("starter").suffix
-
     def _path(self, part: str) -> Path:
         return next(FILES.glob(f"{self.name}_{part}.*"))
 
@@ -144,10 +141,10 @@ class KernelExercise(Exercise):
             return Grade(
                 self.name, [Point(f"it is a {kind} kernel for float16", False)]
             )
-        kernel = kernel._computing(self.operation)
+        kernel = computing(kernel, self.operation)
         report = check(kernel)
         points = [Point(RIGHT, report.passed)]
-        if report.passed and not report._simulated:
+        if report.passed and not report.simulated:
             detail = report.unchecked[0]
             points.append(Point("the simulator can run it", False, detail))
         elif report.passed:
@@ -156,7 +153,13 @@ class KernelExercise(Exercise):
         if not passed:
             return Grade(self.name, points, report)
         n = LARGEST - self._short_by
-        return Grade(self.name, points, report, self._speed(kernel), predict(kernel, n))
+        return Grade(
+            self.name,
+            points,
+            report,
+            self._speed(kernel),
+            model(kernel, n, torch.float16, best_probes()),
+        )
 
     def _load(self, path: Path, **options: Any) -> Kernel:
         """The kernel in a file, launched as the exercise says but for `options`."""
@@ -182,3 +185,13 @@ class KernelExercise(Exercise):
                 return race([kernel], n, operation=self.operation)[0]["of_ceiling"]
         except CannotMeasure:
             return None
+
+
+def answer_name(exercise: Exercise) -> str:
+    """What a file with an answer is called."""
+    return exercise.name + exercise._path("starter").suffix
+
+
+def load_answer(exercise: Exercise, path: Path, **options: Any) -> Any:
+    """The function or the kernel in a file. `options` say how to launch a kernel."""
+    return exercise._load(path, **options)

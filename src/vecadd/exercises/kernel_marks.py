@@ -3,17 +3,15 @@
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 
-import numpy as np
 import torch
 
 from vecadd import simulator
-from vecadd.checking import values
-from vecadd.checking.trial import Case, attempt
 from vecadd.exercises.grade import Point
-from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.kernel import Kernel, preset_of
+from vecadd.launching.simulated import Simulated, lay_out
 from vecadd.model.predict import predict_for_book
-from vecadd.simulator.machine import MAX_STEPS
 from vecadd.simulator.ptx import Instruction
 from vecadd.tracing.trace import trace
 
@@ -60,7 +58,7 @@ def any_grid(kernel: Kernel) -> list[Point]:
 
 
 def four_billion(kernel: Kernel) -> list[Point]:
-    limit = kernel._plan(torch.float16, _N, kernel._aligned).binary.max_length
+    limit = preset_of(kernel).max_length(torch.float16)
     return [Point("its length has 64 bits", limit > 2**32), _moves(kernel, 16)]
 
 
@@ -73,13 +71,14 @@ def odd_length(kernel: Kernel) -> list[Point]:
 
 
 def to_the_roof(kernel: Kernel) -> list[Point]:
-    case = Case(_N, values.ordinary(values.NUMPY[torch.float16]))
-    flying = 0
-    for access, buffer in attempt(kernel, torch.float16, case, MAX_STEPS).log:
+    widths: list[int] = []
+
+    def observe(access: simulator.Access, buffer: simulator.Buffer) -> None:
         if buffer.name in ("a", "b", "c") and access.threads[0] == 0:
-            if access.kind == "store":
-                break
-            flying += access.width
+            widths.append(access.width if access.kind == "load" else 0)
+
+    _laid_out(kernel).run(observe)
+    flying = sum(takewhile(bool, widths))
     name = "a thread asks for 16 bytes or more before its first store"
     enough = Point(name, flying >= 16, f"it asks for {flying}")
     narrow = Point(
@@ -102,21 +101,20 @@ def wait_first(kernel: Kernel) -> list[Point]:
 
 def _prefetched(kernel: Kernel) -> set[str]:
     """The arrays of which every line is prefetched, found by loading in its place."""
-    memory = simulator.Memory()
-    addresses = [memory.map(name, np.zeros(2 * _N, np.uint8)) for name in "abc"]
-    launch = kernel._plan(torch.float16, _N, addresses).simulated(addresses, _N)
+    laid_out = _laid_out(kernel)
+    job = laid_out.job
 
     def stand_in(old: Instruction) -> Instruction:
         if old.mnemonic.startswith("prefetch"):
             return replace(old, mnemonic="ld.global.u8", operands=("_", *old.operands))
         return replace(old, mnemonic="ret") if old.mnemonic.endswith(".wait") else old
 
-    code = tuple(map(stand_in, launch.program.instructions))
+    code = tuple(map(stand_in, job.program.instructions))
     lines: defaultdict[str, set[int]] = defaultdict(set)
     with suppress(simulator.BadAccess):  # a stray prefetch is harmless, but no help
         simulator.run(
-            replace(launch, program=replace(launch.program, instructions=code)),
-            memory,
+            replace(job, program=replace(job.program, instructions=code)),
+            laid_out.memory,
             lambda access, buffer: lines[buffer.name].update(access.addresses // 128),
         )
     return {name for name, found in lines.items() if len(found) == 2 * _N // 128}
@@ -136,15 +134,19 @@ def swiglu(kernel: Kernel) -> list[Point]:
     return [_moves(kernel, 16, _N + 7), Point(name, share >= 0.85, f"only {share:.0%}")]
 
 
+def _laid_out(kernel: Kernel) -> Simulated:
+    return lay_out(preset_of(kernel).launch(_N, torch.float16, device="cpu"))
+
+
 def _takes(kernel: Kernel, elements: int) -> Point:
-    plan = kernel._plan(torch.float16, 4 * _N, kernel._aligned)
-    each = 4 * _N / (plan.grid * plan.block)
+    launch = preset_of(kernel).launch(4 * _N, torch.float16)
+    each = 4 * _N / (launch.grid.size * launch.block.size)
     name = f"a thread takes {elements} element{'s' * (elements > 1)}"
     return Point(name, round(each, 1) == elements, f"it takes {each:g}")
 
 
 def _any_slice(kernel: Kernel) -> Point:
-    declared = kernel._alignment(torch.float16)
+    declared = preset_of(kernel).alignment(torch.float16)
     name = "it takes any slice without a copy"
     return Point(name, declared == 2, f"it declares an alignment of {declared}")
 

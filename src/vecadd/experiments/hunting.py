@@ -8,9 +8,10 @@ import torch
 from vecadd.display import Row
 from vecadd.experiments import suspects
 from vecadd.experiments.experiment import Experiment
+from vecadd.kinds.cuda_kernel import cuda_preset_of
 from vecadd.launching import driver
-from vecadd.launching.apart import run_launches
-from vecadd.launching.driver import LaunchError
+from vecadd.launching.apart import said_of
+from vecadd.launching.launch import LaunchError
 from vecadd.timing import counters, toolkit
 from vecadd.timing.device import current_card
 from vecadd.timing.errors import CannotMeasure
@@ -24,12 +25,17 @@ def sanitizer() -> list[Row]:
     tool += ["--report-api-errors=no", "--show-backtrace=no"]
     tool += ["--padding=1024"]  # or one array may touch the next
     tall = counters.launch_of(suspects.FIRST, 130**2)
-    tall = replace(tall, arenas=[2 * 130 * 128] * 3)  # in bytes
+    narrow = [torch.empty(130 * 128).half() for _ in "abc"]
     offset = counters.launch_of(suspects.FOURTH, 128**2)
-    offset = replace(offset, arenas=[2**16] * 3, starts=[2, 0, 0])
+    a, b, c = (torch.empty(2**15).half() for _ in "abc")
     rows = []
-    for name, launch in (("first", tall), ("fourth", offset)):
-        printed = run_launches([launch], under=tool).printed
+    for name, launch, tensors in (
+        ("first", tall, narrow),
+        ("fourth", offset, [a[1:], b, c]),
+    ):
+        n = launch.arguments[-1]
+        bad = replace(launch, arguments=(*tensors, n))
+        printed = said_of(tool, bad)
         found = re.search(r"(?s)Invalid.*?(?=\n=+ *\n)", printed)
         if found is None:
             raise CannotMeasure(f"the sanitizer said {printed!r}")
@@ -53,7 +59,7 @@ def host_faults() -> list[Row]:
     rows = [{"case": "on a side stream", "outcome": wrong}]
 
     arch = 100 if current_card().arch == 90 else 90
-    other = suspects.THIRD._binary(torch.float16, 0, (), arch)
+    other = cuda_preset_of(suspects.THIRD).binary(a.dtype, arch)
     for case, attempt in {
         "empty tensors": lambda: suspects.second(a[:0], b[:0], c[:0]),
         f"built for sm_{arch}": lambda: driver.Function(

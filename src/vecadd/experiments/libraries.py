@@ -7,6 +7,7 @@ import torch
 from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.kernels import float4, triton_add
+from vecadd.kinds.cuda_kernel import cuda_preset_of
 from vecadd.timing.layouts import HEADLINE, LAYOUTS
 from vecadd.timing.memory import random_operands
 from vecadd.timing.peers import race_layouts
@@ -34,7 +35,7 @@ def host_time() -> list[Row]:
     """Time how long each call keeps Python busy, on tiny arrays."""
     a, b, c = random_operands(1024)
     operator = torch.ops.vecadd.add_into
-    launch = float4._function(a.get_device(), a.dtype).launch
+    launch = cuda_preset_of(float4).function(a).launch
     pointers = [x.data_ptr() for x in (a, b, c)]
     calls: dict[str, Call] = {
         "a bare launch": partial(launch, 1, *pointers, len(a)),

@@ -11,7 +11,8 @@ from vecadd.experiments.kernels import (
     scattered,
 )
 from vecadd.kernels import LADDER, float4, grid_stride, half2, naive
-from vecadd.model.predict import Probes, model
+from vecadd.model.cards import Probes
+from vecadd.model.predict import model
 from vecadd.timing.block_costs import BLOCKS, current_block_costs
 from vecadd.timing.memory import SIZES, largest
 from vecadd.timing.progress import progress

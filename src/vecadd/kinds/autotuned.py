@@ -1,17 +1,18 @@
 """A kernel that times several configurations, and keeps the fastest."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
-from vecadd.compiling.binary import BOOK_ARCH, Binary, Plan
 from vecadd.display import Code
-from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.kernel import Kernel, preset_of
 from vecadd.kinds.operation import ADD, Operation
+from vecadd.kinds.preset import Preset
 from vecadd.kinds.triton_kernel import TritonKernel
+from vecadd.launching.views import on_gpu
+from vecadd.records.fingerprint import circumstances, identity
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +30,7 @@ class AutotunedKernel(Kernel):
 
     def choose(self, a: Tensor, b: Tensor) -> TritonKernel:
         """The candidate for dense tensors like these, timed now if need be."""
-        if a.is_cpu:
+        if not on_gpu(a):
             return self.candidates[0]
         # One bucket for each power of two, not one for each length.
         bucket = a.device, a.dtype, a.numel().bit_length()
@@ -62,26 +63,25 @@ class AutotunedKernel(Kernel):
         """Those of the candidates."""
         return self.candidates[0].dtypes
 
-    @property
-    def _per_block(self) -> int:
-        return self.candidates[0].block
+    @cached_property
+    def _preset(self) -> Preset:
+        return _AutotunedPreset(self)
 
-    def _identity(self) -> object:
-        return [candidate._identity() for candidate in self.candidates]
 
-    def _binary(
-        self, dtype: torch.dtype, n: int, addresses: Sequence[int], arch: int
-    ) -> Binary:
-        return self.candidates[0]._binary(dtype, n, addresses, arch)
+class _AutotunedPreset(Preset):
+    def __init__(self, kernel: AutotunedKernel) -> None:
+        self._kernel, self.per_block = kernel, kernel.candidates[0].block
+        self.label, self.operation = kernel.label, kernel.operation
 
-    def _launch(self, *tensors: Tensor) -> None:
-        self.choose(*tensors[:2])._launch(*tensors)
+    def run(self, *tensors: Tensor) -> None:
+        preset_of(self._kernel.choose(*tensors[:2])).run(*tensors)
 
-    def _plan(
-        self,
-        dtype: torch.dtype,
-        n: int,
-        addresses: Sequence[int],
-        arch: int = BOOK_ARCH,
-    ) -> Plan:
-        return self.candidates[0]._plan(dtype, n, addresses, arch)
+
+@identity.register
+def _identity(kernel: AutotunedKernel) -> object:
+    return [identity(candidate) for candidate in kernel.candidates]
+
+
+@circumstances.register
+def _circumstances(kernel: AutotunedKernel) -> list[object]:
+    return [circumstances(kernel.candidates[0]), AutotunedKernel]

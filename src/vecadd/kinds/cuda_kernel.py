@@ -1,29 +1,41 @@
 """A kernel written in CUDA C++."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from vecadd.compiling import cuda_source, nvrtc
-from vecadd.compiling.binary import BOOK_ARCH, Binary, Plan
+from vecadd.compiling import lexing, nvrtc
+from vecadd.compiling.binary import Binary
+from vecadd.compiling.cuda_source import Declaration, find_kernel
 from vecadd.compiling.source_file import read_source, tidy
-from vecadd.display import Code
 from vecadd.kinds import operands
-from vecadd.kinds.kernel import MAX_GRID, Kernel, require_integer, require_operation
+from vecadd.kinds.cuda_preset import CudaPreset
+from vecadd.kinds.kernel import Kernel
 from vecadd.kinds.operation import ADD, Operation
-from vecadd.launching import driver, simulate
+from vecadd.kinds.options import require_integer, require_operation
+from vecadd.launching import driver
+from vecadd.launching.arguments import bind
+from vecadd.launching.launch import MAX_GRID, DoesNotFit, Launch
+from vecadd.launching.routing import current_route, submit
+from vecadd.launching.views import ALIGNMENT, on_gpu
+from vecadd.records.fingerprint import circumstances, identity
+from vecadd.simulator import Shape
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CudaKernel(Kernel):
-    """CUDA source with a kernel of `(a, b, c, n)`, compiled at its first call.
+    """CUDA source with a kernel in it, which is compiled at its first call.
 
-    `source` is the text or a `Path`; `name` picks one of several kernels.
+    `source` is the text or a `Path`; `name` picks one of several kernels. Any kernel
+    is launched as `kernel[grid, block](*arguments)`. One of `(a, b, c, n)` may also be
+    called as `kernel(a, b)`, and most of the options are for that.
+
     Without `grid`, a launch has `ceil(n / (block * elements_per_thread))` blocks;
     `grid="resident"` caps that at what the card holds at once. `alignment` is the
     bytes that the kernel needs its pointers aligned to, and `shared_bytes` the
@@ -45,9 +57,7 @@ class CudaKernel(Kernel):
     flags: tuple[str, ...] = ()
     operation: Operation = ADD
     label: str = ""
-    _loaded: dict[tuple[int, torch.dtype], driver.Function] = field(
-        default_factory=dict, init=False
-    )
+    _declaration: Declaration = field(init=False)
 
     def __post_init__(self) -> None:
         require_operation(self.operation)
@@ -62,123 +72,124 @@ class CudaKernel(Kernel):
         require_integer("elements_per_thread", self.elements_per_thread, 1, 2**31)
         require_integer("shared_bytes", self.shared_bytes, 0, 2**20)
         if self.grid not in (None, "resident"):
-            require_integer('grid, unless "resident",', self.grid, 1, MAX_GRID)
+            require_integer('grid, unless "resident",', self.grid, 1, MAX_GRID.x)
         if self.alignment is not None:
-            most = simulate.ALIGNMENT
-            require_integer("alignment", self.alignment, 1, most, power_of_two=True)
-        object.__setattr__(self, "source", self._code)
-        label = self.label or self._declaration.name
-        object.__setattr__(self, "label", label)
-
-    @property
-    def dtypes(self) -> tuple[torch.dtype, ...]:
-        """All four for a template, and otherwise that of the kernel's pointers."""
-        if self._declaration.generic:
-            return operands.DTYPES
-        return (self._build(torch.float16, BOOK_ARCH)[1],)
-
-    @cached_property
-    def _code(self) -> Code:
+            require_integer(
+                "alignment", self.alignment, 1, ALIGNMENT, power_of_two=True
+            )
         given: object = self.source
         if isinstance(given, Path):
-            return read_source(given)
-        if not isinstance(given, str):
+            code, folder = read_source(given), given.parent
+        elif isinstance(given, str):
+            code = tidy(given, getattr(given, "filename", "") or "kernel.cu")
+            folder = getattr(given, "_folder", Path())
+        else:
             raise TypeError(
                 f"source is a {type(given).__name__}, but must be CUDA text "
                 "or the pathlib.Path of a file"
             )
-        return tidy(given, getattr(given, "filename", "") or "kernel.cu")
+        vars(code)["_folder"] = folder.absolute()  # so that `replace` finds its headers
+        declaration = find_kernel(code, self.name, folder, self.flags)
+        vars(self).update(source=code, _declaration=declaration)
+        object.__setattr__(self, "label", self.label or declaration.name)
 
-    @cached_property
-    def _declaration(self) -> cuda_source.Declaration:
-        return cuda_source.find_kernel(self._code, self.name)
+    def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., None]:
+        """`kernel[grid, block](*arguments)`, or `kernel[grid, block, shared_bytes]`.
 
-    @cached_property
-    def _allows_aliasing(self) -> bool:
-        """A kernel that promises distinct pointers is never given the same twice."""
-        return "__restrict" not in self._declaration.text
+        It runs on the GPU for CUDA tensors, and on the simulator for CPU tensors.
+        """
+        if not isinstance(shape, tuple) or len(shape) not in (2, 3):
+            raise TypeError(
+                f"a launch is written {self.label}[grid, block](...), or with "
+                f"[grid, block, shared_bytes], but was given [{shape!r}]"
+            )
+        grid, block, shared = (*shape, self.shared_bytes)[:3]
+        shared = int(shared) if isinstance(shared, Integral) else shared
+        require_integer("shared_bytes", shared, 0, 2**63)
+        return partial(
+            self._launch, _shape("grid", grid), _shape("block", block), shared
+        )
+
+    def _launch(self, grid: Shape, block: Shape, shared: int, *given: object) -> None:
+        tensors = [x for x in given if isinstance(x, Tensor)]
+        device = next(
+            (x.get_device() for x in tensors if on_gpu(x) and x.is_cuda), None
+        )
+        target = current_route().target
+        # A template's argument that is missing or is no tensor is for `bind` to name.
+        settling = (dict(enumerate(given)).get(k) for k in self._declaration.open_types)
+        dtypes = [getattr(x, "dtype", torch.float32) for x in settling]
+        binary = self._compiled(
+            dtypes, target.arch if device is None else driver.arch_of(device)
+        )
+        arguments = bind(binary, given)
+        if (
+            device is None
+            and binary.program.shared_bytes + shared > target.shared_bytes
+        ):
+            raise DoesNotFit(
+                f"a block of {binary.name} has "
+                f"{binary.program.shared_bytes + shared:,} bytes of shared memory, but "
+                f"the card gives one {target.shared_bytes:,}"
+            )
+        submit(Launch(binary, grid, block, arguments, shared, self.dependent_launch))
 
     @property
-    def _per_block(self) -> int:
-        return self.block * self.elements_per_thread
+    def dtypes(self) -> tuple[torch.dtype, ...]:
+        """All four for a template, and otherwise that of the kernel's pointers."""
+        if self._declaration.open_types:
+            return operands.DTYPES
+        return (self._preset.own_dtype(),)
 
-    def _identity(self) -> object:
-        launch = self.block, self.elements_per_thread, self.grid, self.shared_bytes
-        code = cuda_source.tokens(self._code)
-        early = ["dependent"] if self.dependent_launch else []
-        return code, self._declaration.name, launch, self.alignment, *early, *self.flags
+    def _compiled(self, dtypes: Sequence[torch.dtype], arch: int) -> Binary:
+        for dtype in dtypes:
+            if dtype not in nvrtc.ELEMENTS:
+                raise TypeError(f"{self.label} is a template, and C has no {dtype}")
+        instance = self._declaration.instance([nvrtc.ELEMENTS[d] for d in dtypes])
+        return nvrtc.build(self._declaration, instance, arch, self.flags)
 
-    def _alignment(self, dtype: torch.dtype) -> int:
-        return max(self.alignment or 1, dtype.itemsize)
+    def _made_for(self, dtype: torch.dtype, arch: int) -> Binary:
+        return self._compiled([dtype] * len(self._declaration.open_types), arch)
 
-    def _build(self, dtype: torch.dtype, arch: int) -> tuple[Binary, torch.dtype]:
-        code = self._code
-        source = nvrtc.Source(
-            str(code),
-            code.filename,
-            self._declaration,
-            self.operation.inputs,
-            self.flags,
-        )
-        return nvrtc.build(source, dtype, arch)
-
-    def _binary(
-        self, dtype: torch.dtype, n: int, addresses: Sequence[int], arch: int
-    ) -> Binary:
-        binary, taken = self._build(dtype, arch)
-        if taken != dtype:
-            raise TypeError(
-                f"{self.label} takes {taken}, but was given {dtype}. Convert the "
-                "tensors, or use a kernel for any dtype, such as naive or triton_add."
-            )
+    def _listed(self, dtype: torch.dtype | None, n: int, arch: int) -> Binary:
+        binary = self._made_for(torch.float16 if dtype is None else dtype, arch)
+        taken = [p.dtype for p in binary.parameters if p.pointer and p.dtype]
+        if dtype is not None and taken and dtype not in taken:
+            raise TypeError(f"{self.label} takes {taken[0]}, but was given {dtype}")
         return binary
 
-    def _function(self, device: int, dtype: torch.dtype) -> driver.Function:
-        if (device, dtype) not in self._loaded:
-            binary = self._binary(dtype, 0, (), driver.arch_of(device))
-            self._loaded[device, dtype] = driver.Function(
-                binary,
-                device,
-                self.block,
-                self.shared_bytes,
-                self.dependent_launch,
-                parameters="Q " * (self.operation.inputs + 2),
-            )
-        return self._loaded[device, dtype]
+    @cached_property
+    def _preset(self) -> CudaPreset:
+        return CudaPreset(self, self._declaration, self._made_for)
 
-    def _admit(self, a: Tensor) -> None:
-        if a.is_cuda:
-            limit = self._function(a.get_device(), a.dtype).max_length
-        else:
-            limit = self._binary(a.dtype, 0, (), BOOK_ARCH).max_length
-        if a.numel() > limit:
-            raise ValueError(
-                f"the tensors have {a.numel():,} elements, but the length parameter "
-                f"of {self.label} holds at most {limit:,}. Make it a long long."
-            )
 
-    def _grid(self, n: int, resident: int) -> int:
-        if isinstance(self.grid, int):
-            return self.grid
-        if self.grid == "resident":
-            n = min(n, max(resident, 1) * self._per_block)
-        return self._blocks(n)
+def cuda_preset_of(kernel: CudaKernel) -> CudaPreset:
+    """`preset_of`, with what only CUDA has."""
+    return kernel._preset
 
-    def _launch(self, *tensors: Tensor) -> None:
-        a = tensors[0]
-        function, n = self._function(a.get_device(), a.dtype), a.numel()
-        grid = self._grid(n, function.resident_blocks)
-        function.launch(grid, *map(Tensor.data_ptr, tensors), n)
 
-    def _plan(
-        self,
-        dtype: torch.dtype,
-        n: int,
-        addresses: Sequence[int],
-        arch: int = BOOK_ARCH,
-    ) -> Plan:
-        grid = self._grid(n, simulate.RESIDENT_THREADS // self.block)
-        binary = self._binary(dtype, n, addresses, arch)
-        return Plan(
-            binary, grid, self.block, self.shared_bytes, not self.operation._exact
+@identity.register
+def _identity(kernel: CudaKernel) -> object:
+    """Records know a kernel by this, so its form must not change."""
+    launch = kernel.block, kernel.elements_per_thread, kernel.grid, kernel.shared_bytes
+    code, declaration = lexing.tokens(kernel.source), kernel._declaration
+    early = ["dependent"] if kernel.dependent_launch else []
+    headers = [lexing.tokens(text) for _, text in declaration.files[1:]]
+    options = kernel.alignment, *early, *kernel.flags
+    return code, declaration.name, launch, *options, *headers
+
+
+def _shape(what: str, given: Any) -> Shape:
+    sizes: Any = given if isinstance(given, tuple | list) else [given]
+    whole = all(isinstance(k, Integral) and not isinstance(k, bool) for k in sizes)
+    if not (whole and 1 <= len(sizes) <= 3):
+        raise TypeError(
+            f"the {what} is {given!r}, but must be a whole number, or a tuple of up "
+            "to three"
         )
+    return Shape(*map(int, sizes))
+
+
+@circumstances.register
+def _circumstances(kernel: CudaKernel) -> list[object]:
+    return [nvrtc.OPTIONS, kernel.operation, CudaKernel, CudaPreset]

@@ -24,6 +24,14 @@ def add_launch_options(parser: argparse.ArgumentParser, triton: bool = True) -> 
         const=True,
         help="let it start before the previous kernel ends",
     )
+    option(
+        "-I",
+        dest="flags",
+        action="append",
+        type=lambda folder: f"-I{folder}",
+        metavar="DIR",
+        help="a folder with headers of your own; may be repeated",
+    )
     if triton:
         option("--num-warps", type=int, help="Triton only (default: 4)")
 

@@ -16,6 +16,7 @@ _CUDA = (
     "alignment",
     "shared_bytes",
     "dependent_launch",
+    "flags",
 )
 _TRITON = ("name", "block", "num_warps")
 OPTIONS = tuple(dict.fromkeys(_CUDA + _TRITON))
@@ -29,6 +30,10 @@ def load_kernel(path: Path, operation: Operation = ADD, **options: Any) -> Kerne
     kind, allowed = (TritonKernel, _TRITON) if ending == ".py" else (CudaKernel, _CUDA)
     for name in options:
         if name not in allowed:
-            flag = name.replace("_", "-")
-            raise ValueError(f"--{flag} does not apply to a {ending} file")
+            raise ValueError(f"{flag_of(name)} does not apply to a {ending} file")
     return kind(path, **options, operation=operation, label=path.name)
+
+
+def flag_of(option: str) -> str:
+    """What a command line calls it."""
+    return "-I" if option == "flags" else "--" + option.replace("_", "-")

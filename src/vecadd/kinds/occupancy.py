@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import torch
 
-from vecadd.kinds.cuda_kernel import CudaKernel
-from vecadd.kinds.kernel import Kernel
-from vecadd.kinds.triton_kernel import TritonKernel
+from vecadd.kinds.kernel import Kernel, preset_of
 from vecadd.launching import driver
+from vecadd.launching.routing import Target
 
 
 @dataclass(frozen=True)
@@ -21,17 +20,7 @@ class Occupancy:
 
 def occupancy(kernel: Kernel) -> Occupancy:
     """The driver's answer, which allows for registers and shared memory."""
-    device = torch.cuda.current_device()
-    if isinstance(kernel, CudaKernel):
-        function = kernel._function(device, torch.float16)
-        threads, elements = kernel.block, kernel.block * kernel.elements_per_thread
-    elif isinstance(kernel, TritonKernel):
-        threads, elements = 32 * kernel.num_warps, kernel.block
-        binary = kernel._binary(
-            torch.float16, 16, kernel._aligned, driver.arch_of(device)
-        )
-        function = driver.Function(binary, device, threads, binary.shared_bytes)
-    else:
-        raise TypeError(f"{kernel!r} has no one shape of block")
-    blocks = function.blocks_per_sm
-    return Occupancy(blocks, blocks * threads, blocks * elements)
+    preset = preset_of(kernel)
+    launch = preset.launch(16, torch.float16, Target.current())
+    blocks = driver.function_of(launch, torch.cuda.current_device()).blocks_per_sm
+    return Occupancy(blocks, blocks * launch.block.size, blocks * preset.per_block)

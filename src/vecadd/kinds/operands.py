@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from vecadd.compiling.binary import names
-from vecadd.launching.overlap import overlap, overlaps_itself, same_view
+from vecadd.kinds.operation import names
 from vecadd.launching.torch_private import forward_mode
+from vecadd.launching.views import overlap, overlaps_itself, same_view
 
 DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 

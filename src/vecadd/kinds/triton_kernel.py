@@ -1,7 +1,6 @@
 """A kernel written in Triton."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from subprocess import CalledProcessError
@@ -11,12 +10,19 @@ import torch
 from torch import Tensor
 
 from vecadd.compiling import python_source, triton_compiler, triton_source
-from vecadd.compiling.binary import BOOK_ARCH, Binary, Plan
+from vecadd.compiling.errors import WrongSignature, require_linux
 from vecadd.compiling.source_file import read_source
 from vecadd.display import Code
 from vecadd.kinds import operands
-from vecadd.kinds.kernel import Kernel, require_integer, require_operation
-from vecadd.kinds.operation import ADD, Operation
+from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.operation import ADD, Operation, names
+from vecadd.kinds.options import require_integer, require_operation
+from vecadd.kinds.preset import Preset
+from vecadd.launching.launch import Launch
+from vecadd.launching.routing import Route, current_route, routed, submit
+from vecadd.launching.triton_driver import explained, triton_captured
+from vecadd.launching.views import on_gpu
+from vecadd.records.fingerprint import circumstances, identity
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +50,7 @@ class TritonKernel(Kernel):
         if isinstance(self.jit_function, Path):
             name = self.name or self.jit_function.stem
         else:
-            triton_compiler.validate(self.jit_function, self.operation.inputs)
+            _validate(self.jit_function, self.operation.inputs)
             name = self.jit_function.__name__
         object.__setattr__(self, "label", self.label or name)
 
@@ -61,50 +67,77 @@ class TritonKernel(Kernel):
         return operands.DTYPES
 
     @cached_property
+    def _preset(self) -> Preset:
+        return _TritonPreset(self)
+
+
+class _TritonPreset(Preset):
+    def __init__(self, kernel: TritonKernel) -> None:
+        self._kernel, self.per_block = kernel, kernel.block
+        self.label, self.operation = kernel.label, kernel.operation
+
+    @cached_property
     def _function(self) -> Any:
-        if isinstance(self.jit_function, Path):
-            function = triton_source.load(self.jit_function, self.name)
-            triton_compiler.validate(function, self.operation.inputs)
-            return function
-        return self.jit_function
+        function = self._kernel.jit_function
+        if isinstance(function, Path):
+            function = triton_source.load(function, self._kernel.name)
+            _validate(function, self.operation.inputs)
+        return function
 
-    @property
-    def _per_block(self) -> int:
-        return self.block
-
-    def _identity(self) -> object:
-        code = python_source.outline(python_source.parse(self.source))
-        return code, self.block, self.num_warps, *filter(None, [self.name])
-
-    def _binary(
-        self, dtype: torch.dtype, n: int, addresses: Sequence[int], arch: int
-    ) -> Binary:
-        return triton_compiler.build(
-            self._function, dtype, n, addresses, self.block, self.num_warps, arch
-        )
-
-    def _launch(self, *tensors: Tensor) -> None:
-        a, n = tensors[0], tensors[0].numel()
-        launch = self._function[(self._blocks(n),)]
-        with torch.cuda.device(a.get_device()):  # Triton uses the current device
+    def run(self, *tensors: Tensor) -> None:
+        if not on_gpu(tensors[0]):
+            return self._submit(*tensors)
+        with torch.cuda.device(tensors[0].get_device()):  # Triton uses the current one
             try:
-                launch(*tensors, n, self.block, num_warps=self.num_warps)
+                self._launch(*tensors)
             except (RuntimeError, OSError, CalledProcessError):
                 triton_compiler.require_launcher()  # the likely cause, said plainly
                 raise
 
-    def _plan(
-        self,
-        dtype: torch.dtype,
-        n: int,
-        addresses: Sequence[int],
-        arch: int = BOOK_ARCH,
-    ) -> Plan:
-        binary, grid = self._binary(dtype, n, addresses, arch), self._blocks(n)
-        return Plan(
-            binary,
-            grid,
-            32 * self.num_warps,
-            binary.shared_bytes,
-            not self.operation._exact,
+    def _launch(self, *tensors: Tensor) -> None:
+        n, warps = tensors[0].numel(), self._kernel.num_warps
+        self._function[(self.blocks(n),)](*tensors, n, self.per_block, num_warps=warps)
+
+    def _submit(self, *tensors: Tensor) -> None:
+        function, found = self._function, list[Launch]()
+        route = Route(found.append, current_route().target)
+        with routed(route), triton_captured(), explained(function):
+            self._launch(*tensors)
+        exact = not (self.operation.rtol or self.operation.atol)
+        submit(replace(found[0], exact=exact, aliases=tuple(names(len(tensors)))))
+
+
+@identity.register
+def _identity(kernel: TritonKernel) -> object:
+    """Records know a kernel by this, so its form must not change."""
+    code = python_source.outline(python_source.parse(kernel.source))
+    return code, kernel.block, kernel.num_warps, *filter(None, [kernel.name])
+
+
+@circumstances.register
+def _circumstances(kernel: TritonKernel) -> list[object]:
+    return [kernel.operation, TritonKernel]
+
+
+def _validate(function: Any, inputs: int) -> None:
+    """Raise unless `function` is a Triton kernel of `(*inputs, out, n, BLOCK)`."""
+    require_linux()
+    import triton
+
+    if not isinstance(function, triton.JITFunction):
+        raise TypeError(
+            f"jit_function is a {type(function).__name__}, but must be a function "
+            "whose only decorator is @triton.jit"
+        )
+    params, k = function.params, inputs + 2
+    constant = [p.is_constexpr for p in params[: k + 1]] == [False] * k + [True]
+    if not constant or not all(
+        p.is_constexpr and p.has_default for p in params[k + 1 :]
+    ):
+        given = (p.name + ": tl.constexpr" * p.is_constexpr for p in params)
+        raise WrongSignature(
+            f"{function.__name__} takes ({', '.join(given)}), but its parameters must "
+            f"be, under any names,\n  def kernel({', '.join(names(inputs + 1))}, n, "
+            "BLOCK: tl.constexpr)\n"
+            "and any more must be constexpr, with defaults."
         )

@@ -1,67 +1,155 @@
-"""Hands launches to gpu_child.py, where a fault costs nothing."""
+"""Makes launches on the GPU from a child process, where a fault costs nothing."""
 
-import pickle
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TypeVar
 
+import numpy as np
 import torch
+from torch import Tensor
 
-from vecadd.compiling.binary import Plan
 from vecadd.launching import gpu_child
-from vecadd.launching.child import run_python
+from vecadd.launching.child import Child, Lost
+from vecadd.launching.launch import Launch, LaunchError
+from vecadd.launching.views import first_byte, past_boundary, raw_bytes, span
+from vecadd.simulator.numbers import Array
 
-Answer = list[bytes] | str  # the arenas after a launch, or the name of its fault
+GUARD = 2**16  # bytes on each side of an array
+_FILL = 0x5A  # not the poison: a stray sum of two guard values must show
+_STARTING = 120  # seconds
+Made = TypeVar("Made")
 
 
-@dataclass(frozen=True)
-class Launch:
-    """A `plan` on arrays that begin at `starts` in their `arenas`.
+class _ChildFailed(LaunchError):
+    """It was lost for no reason that a launch gave."""
 
-    An arena is its bytes, or only their number. `last` is the argument that follows
-    the pointers.
-    """
 
-    plan: Plan
-    last: int | bytes
-    arenas: Sequence[bytes | int]
-    starts: Sequence[int]
+class Fault(Exception):
+    """The launch ended with the driver's error `name`, or in a "timeout"."""
 
-    def plain(self) -> dict[str, object]:
-        """For the child, which has none of our types."""
-        plan, last = self.plan, self.last
-        return {
-            **{"cubin": plan.binary.cubin, "entry": plan.binary.entry},
-            **{"grid": plan.grid, "block": plan.block},
-            "shared_bytes": plan.shared_bytes,
-            "last": last if isinstance(last, bytes) else last.to_bytes(8, "little"),
-            **{"arenas": self.arenas, "starts": self.starts},
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class Trespass(Exception):
+    """The launch changed a guard zone, at `byte` from the start of argument `name`."""
+
+    def __init__(self, name: str, byte: int) -> None:
+        self.name, self.byte = name, byte
+
+
+@dataclass
+class _Arena:
+    """The `views` of one storage, between guards and moved by `shift` bytes."""
+
+    views: dict[str, Tensor]
+    shift: int
+    size: int
+
+    @classmethod
+    def of(cls, views: dict[str, Tensor], guard: int) -> "_Arena":
+        lowest = min(views.values(), key=first_byte)
+        shift = guard + past_boundary(lowest) - first_byte(lowest)
+        end = max(first_byte(x) + span(x) * x.itemsize for x in views.values())
+        return cls(views, shift, max(end + shift + guard, 1))
+
+    def where(self, x: Tensor) -> slice:
+        start = first_byte(x) + self.shift
+        return slice(start, start + span(x) * x.itemsize)
+
+    def contents(self) -> bytes | int:
+        if any(x.is_meta for x in self.views.values()):
+            return self.size
+        data = np.full(self.size, _FILL, np.uint8)
+        for x in self.views.values():
+            data[self.where(x)] = raw_bytes(x)
+        return data.tobytes()
+
+    def take_back(self, after: Array) -> None:
+        outside = after != _FILL
+        for x in self.views.values():
+            outside[self.where(x)] = False
+            raw_bytes(x)[:] = after[self.where(x)]
+        if outside.any():
+            byte = int(outside.argmax())
+            starts = {name: self.where(x).start for name, x in self.views.items()}
+            name = min(starts, key=lambda k: (starts[k] > byte, abs(starts[k] - byte)))
+            raise Trespass(name, byte - starts[name])
+
+
+class Apart(Child):
+    """A child that has the current GPU. A launch may take it that many `seconds`."""
+
+    def __init__(
+        self, seconds: float, under: Sequence[str] = (), guard: int = GUARD
+    ) -> None:
+        torch.cuda.empty_cache()  # the child cannot use what torch is holding
+        super().__init__([gpu_child.__file__, str(torch.cuda.current_device())], under)
+        self._seconds, self._guard, self._ready = seconds, guard, False
+
+    def run(self, launch: Launch) -> None:
+        """Make it on copies of its CPU tensors, and bring the results back to them.
+
+        A meta tensor stands for zeros, of which nothing comes back.
+        """
+        by_storage: dict[object, dict[str, Tensor]] = {}
+        for name, x in launch.tensors.items():
+            by_storage.setdefault(x.untyped_storage(), {})[name] = x
+        arenas = [_Arena.of(views, self._guard) for views in by_storage.values()]
+        places = {
+            name: (k, arena.where(x).start)
+            for k, arena in enumerate(arenas)
+            for name, x in arena.views.items()
         }
+        named = zip(launch.names, launch.arguments, strict=True)
+        answer = self._ask(
+            {
+                "cubin": launch.binary.cubin,
+                "entry": launch.binary.entry.encode(),
+                "shape": (*launch.grid, *launch.block),
+                "shared_bytes": launch.shared_bytes,
+                "arenas": [arena.contents() for arena in arenas],
+                "arguments": [
+                    x if isinstance(x, bytes) else places[k] for k, x in named
+                ],
+            }
+        )
+        if isinstance(answer, str):
+            raise Fault(answer)
+        for arena, after in zip(arenas, answer, strict=True):
+            if after:
+                arena.take_back(np.frombuffer(after, np.uint8))
+
+    def _ask(self, request: dict[str, object]) -> list[bytes] | str:
+        try:
+            self._ready = self._ready or bool(self.receive(_STARTING))
+            self.send(request)
+            return self.receive(self._seconds)
+        except Lost as lost:
+            if lost.timed_out and self._ready:
+                return "timeout"
+            said = "it ran out of time" if lost.timed_out else self.finish(5)[1][-300:]
+            raise _ChildFailed(
+                f"the process that runs the kernel failed: {said}"
+            ) from None
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """The `answers` end at the first fault, and are None if the child was lost."""
+def said_by(
+    tool: Sequence[str], make_all: Callable[[Callable[[Launch], None]], Made]
+) -> tuple[Made | None, str]:
+    """What `make_all` returns, unless a launch fails, and all that the tool prints.
 
-    answers: list[Answer] | None
-    timed_out: bool
-    printed: str
+    It is given the function that makes a launch under the tool. There are no guard
+    zones, so that the tool sees where the arrays end.
+    """
+    with Apart(300, tool, guard=0) as gpu:
+        made = None
+        with suppress(Fault, Trespass, _ChildFailed):
+            made = make_all(gpu.run)
+        return made, gpu.finish(120)[1]
 
 
-def run_launches(
-    launches: Sequence[Launch],
-    seconds: float = 60,
-    in_all: float = 300,
-    under: Sequence[str] = (),
-) -> Outcome:
-    """Make them in order, each within `seconds`, perhaps `under` a tool's command."""
-    torch.cuda.empty_cache()  # the child cannot use what torch is holding
-    job = {"device": torch.cuda.current_device(), "seconds": seconds}
-    with tempfile.TemporaryDirectory() as folder:
-        given, answers = Path(folder, "job"), Path(folder, "answers")
-        given.write_bytes(pickle.dumps((job, [each.plain() for each in launches])))
-        arguments = [gpu_child.__file__, str(given), str(answers)]
-        status, printed = run_python(arguments, in_all, under)
-        said = pickle.loads(answers.read_bytes()) if answers.exists() else None
-    return Outcome(said, status is None, printed)
+def said_of(tool: Sequence[str], launch: Launch) -> str:
+    """All that the tool prints about one launch."""
+    return said_by(tool, lambda run: run(launch))[1]

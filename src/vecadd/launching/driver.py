@@ -4,24 +4,22 @@ import ctypes
 import struct
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import accumulate
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from vecadd.compiling.binary import OLDEST_ARCH, Binary
+from vecadd.compiling.binary import OLDEST_ARCH, Binary, Parameter
 from vecadd.compiling.errors import ToolchainError, require_linux
+from vecadd.launching.launch import Launch, LaunchError
 from vecadd.launching.torch_private import current_stream
+from vecadd.simulator import Shape
 
 DEPENDENT_ARCH = 90  # the first with programmatic dependent launch
-_DEFAULT_SHARED_LIMIT = 48 * 1024  # a kernel must ask before it may have more
-
-
-class LaunchError(RuntimeError):
-    """The CUDA driver refused a call."""
 
 
 @cache
@@ -79,11 +77,12 @@ def has_dependent_launch(device: int) -> bool:
 class _Call(threading.local):
     """What a launch hands to the driver. Each thread fills in its own."""
 
-    def __init__(self, block: int, shared: int, dependent: bool, codes: str) -> None:
+    def __init__(self, block: Shape, shared: int, dependent: bool, codes: str) -> None:
         api = _api()
         config = api.CUlaunchConfig()
-        config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
-        config.blockDimX, config.sharedMemBytes = block, shared
+        config.gridDimY = config.gridDimZ = 1
+        config.blockDimX, config.blockDimY, config.blockDimZ = block
+        config.sharedMemBytes = shared
         if dependent:
             early = api.CUlaunchAttribute()
             keys = api.CUlaunchAttributeID
@@ -93,9 +92,9 @@ class _Call(threading.local):
         # The driver takes a table with the address of each argument.
         sizes = [struct.calcsize(code) for code in codes.split()]
         values = ctypes.create_string_buffer(sum(sizes))
-        starts = accumulate(sizes[:-1], initial=ctypes.addressof(values))
+        *starts, _ = accumulate(sizes, initial=ctypes.addressof(values))
         self._table = (ctypes.c_void_p * len(sizes))(*starts)
-        fill = partial(struct.Struct(codes).pack_into, values, 0)
+        fill = partial(struct.Struct("=" + codes).pack_into, values, 0)
         self.parts = config, fill, ctypes.addressof(self._table)
         self.stream = 0
 
@@ -103,42 +102,38 @@ class _Call(threading.local):
 class Function:
     """A kernel loaded on one device, with the shape of its blocks.
 
-    `parameters` has a `struct` code for each. A 32-bit integer may be given as Q:
-    it reads the low half, which holds all of it. If `dependent`, the kernel may start
-    before the one ahead of it has ended, so it must wait for that one itself.
+    If `dependent`, it may start before the kernel ahead of it has ended, so it must
+    wait for that one itself.
     """
 
     def __init__(
         self,
         binary: Binary,
         device: int,
-        block: int,
+        block: Shape | int,
         shared: int = 0,
         dependent: bool = False,
-        parameters: str = "Q Q Q Q",
     ) -> None:
         api = self._api = _api()
+        block = Shape(block) if isinstance(block, int) else block
         self._device = device
         self._doing = f"launching {binary.entry}"
-        self.max_length = binary.max_length
         loading = f"loading {binary.entry}"
         # The primary context is the one that torch uses.
         self._context = _checked(api.cuDevicePrimaryCtxRetain(device), loading)
         with self._in_context():
-            module = _checked(api.cuModuleLoadData(binary.cubin), loading)
-            self._handle = _checked(
-                api.cuModuleGetFunction(module, binary.entry.encode()), loading
-            )
-            if shared > _DEFAULT_SHARED_LIMIT:
-                keys = api.CUfunction_attribute
-                limit = keys.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            self._handle = _load(binary, device)
+            keys = api.CUfunction_attribute
+            limit = keys.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            # A kernel must ask before it may have more than 48 KiB in all.
+            if shared > _checked(api.cuFuncGetAttribute(limit, self._handle), loading):
                 _checked(
                     api.cuFuncSetAttribute(self._handle, limit, shared),
                     f"reserving {shared:,} bytes of shared memory",
                 )
             occupancy = api.cuOccupancyMaxActiveBlocksPerMultiprocessor
             self.blocks_per_sm: int = _checked(
-                occupancy(self._handle, block, shared), loading
+                occupancy(self._handle, block.size, shared), loading
             )
         sms = attribute(device, "MULTIPROCESSOR_COUNT")
         self.resident_blocks = self.blocks_per_sm * sms
@@ -146,10 +141,28 @@ class Function:
         # As Triton does: torch.cuda.current_stream costs more than the launch.
         self._current_stream = current_stream
         self._launch = api.cuLaunchKernelEx
-        self._call = _Call(block, shared, dependent, parameters)
+        self._call = _Call(
+            block, shared, dependent, " ".join(map(_code, binary.parameters))
+        )
+
+    def queue(self, grid: Shape, arguments: Sequence[Tensor | bytes]) -> None:
+        """`launch`, for a grid of any shape and a `Launch`'s arguments."""
+        config = self._call.parts[0]
+        values = [
+            x.data_ptr() if isinstance(x, Tensor) else unpacked(x) for x in arguments
+        ]
+        config.gridDimY, config.gridDimZ = grid.y, grid.z
+        try:
+            self.launch(grid.x, *values)
+        finally:
+            config.gridDimY = config.gridDimZ = 1
 
     def launch(self, grid: int, *arguments: int | bytes) -> None:
-        """Queue the kernel on torch's current stream, and do not wait for it."""
+        """Queue the kernel on torch's current stream, and do not wait for it.
+
+        This is the fast path, which checks nothing. An argument is its bits as a
+        number, or if it has more than 8 bytes, those bytes.
+        """
         call = self._call
         config, fill, table = call.parts
         fill(*arguments)
@@ -170,3 +183,35 @@ class Function:
             yield
         finally:
             self._api.cuCtxPopCurrent()
+
+
+def _code(parameter: Parameter) -> str:
+    """Its `struct` code. One that is narrower than a Q reads the low end of it."""
+    return "Q" if parameter.size <= 8 else f"{parameter.size}s"
+
+
+def unpacked(value: bytes) -> int | bytes:
+    """An argument's bytes, as `Function.launch` takes them."""
+    return int.from_bytes(value, "little") if len(value) <= 8 else value
+
+
+@cache
+def _load(binary: Binary, device: int) -> Any:
+    api, loading = _api(), f"loading {binary.entry}"
+    module = _checked(api.cuModuleLoadData(binary.cubin), loading)
+    return _checked(api.cuModuleGetFunction(module, binary.entry.encode()), loading)
+
+
+_function = lru_cache(maxsize=1024)(Function)
+
+
+def function_of(launch: Launch, device: int) -> Function:
+    """What makes launches like that one, whatever their grids and arguments."""
+    return _function(
+        launch.binary, device, launch.block, launch.shared_bytes, launch.dependent
+    )
+
+
+def resident_blocks(launch: Launch) -> int:
+    """How many of its blocks the current card holds at once."""
+    return function_of(launch, torch.cuda.current_device()).resident_blocks

@@ -1,15 +1,13 @@
 """Launches compiled kernels in a process that may be lost. It is run as a script.
 
-It imports neither torch nor vecadd, so that it starts in a moment. It reads a job
-from the file that it is given, and writes an answer for each launch to another.
+It imports neither torch nor vecadd, so that it starts in a moment. It answers each
+request from apart.py with the arenas' bytes, or with the name of a fault.
 """
 
 import ctypes
-import os
-import pickle
 import sys
-import time
-from pathlib import Path
+from contextlib import suppress
+from multiprocessing.connection import Connection
 from typing import Any
 
 
@@ -20,72 +18,58 @@ def _checked(result: tuple[Any, ...]) -> Any:
 
 
 def _launch(
-    driver: Any, job: dict[str, Any], launch: dict[str, Any], loaded: dict[bytes, Any]
+    driver: Any, request: dict[str, Any], loaded: dict[bytes, Any]
 ) -> list[bytes]:
-    """Each arena holds an array between two guard zones; a number is just its size."""
-    if launch["cubin"] not in loaded:
-        loaded[launch["cubin"]] = _checked(driver.cuModuleLoadData(launch["cubin"]))
-    function = _checked(
-        driver.cuModuleGetFunction(loaded[launch["cubin"]], launch["entry"].encode())
-    )
+    """An arena is its bytes, or the number of its zeros, which are not sent back."""
+    cubin, shared = request["cubin"], request["shared_bytes"]
+    if cubin not in loaded:
+        loaded[cubin] = _checked(driver.cuModuleLoadData(cubin))
+    function = _checked(driver.cuModuleGetFunction(loaded[cubin], request["entry"]))
     limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-    _checked(driver.cuFuncSetAttribute(function, limit, launch["shared_bytes"]))
+    _checked(driver.cuFuncSetAttribute(function, limit, shared))
 
     places = []
-    for arena in launch["arenas"]:
+    for arena in request["arenas"]:
         size = arena if isinstance(arena, int) else len(arena)
         places.append(int(_checked(driver.cuMemAlloc(size))))
-        if not isinstance(arena, int):
+        if isinstance(arena, int):
+            _checked(driver.cuMemsetD8(places[-1], 0, size))
+        else:
             _checked(driver.cuMemcpyHtoD(places[-1], arena, size))
-    addresses = [p + start for p, start in zip(places, launch["starts"], strict=True)]
-    # After the last argument, Triton takes two pointers that our kernels never use.
-    values = [a.to_bytes(8, "little") for a in addresses] + [launch["last"]]
-    values += [bytes(8)] * 2
+    values = [
+        x if isinstance(x, bytes) else (places[x[0]] + x[1]).to_bytes(8, "little")
+        for x in request["arguments"]
+    ]
     table = (ctypes.c_char_p * len(values))(*values)
-    arguments = ctypes.addressof(table)
-    shape = launch["grid"], 1, 1, launch["block"], 1, 1
-    _checked(
-        driver.cuLaunchKernel(function, *shape, launch["shared_bytes"], 0, arguments, 0)
-    )
-
-    deadline = time.monotonic() + job["seconds"]
-    while (status := driver.cuStreamQuery(0))[
-        0
-    ] == driver.CUresult.CUDA_ERROR_NOT_READY:
-        if time.monotonic() > deadline:
-            raise TimeoutError
-    _checked(status)
+    shape, arguments = request["shape"], ctypes.addressof(table)
+    _checked(driver.cuLaunchKernel(function, *shape, shared, 0, arguments, 0))
+    _checked(driver.cuCtxSynchronize())
 
     after = []
-    for place, arena in zip(places, launch["arenas"], strict=True):
-        if not isinstance(arena, int):
-            _checked(
-                driver.cuMemcpyDtoH(data := bytearray(len(arena)), place, len(arena))
-            )
-            after.append(bytes(data))
+    for place, arena in zip(places, request["arenas"], strict=True):
+        data = bytearray(0 if isinstance(arena, int) else len(arena))
+        if data:
+            _checked(driver.cuMemcpyDtoH(data, place, len(data)))
+        after.append(bytes(data))
         _checked(driver.cuMemFree(place))
     return after
 
 
-def main(job_file: str, answers_file: str) -> None:
+def main(device: str) -> None:
     from cuda.bindings import driver
 
-    job, launches = pickle.loads(Path(job_file).read_bytes())
     _checked(driver.cuInit(0))
-    _checked(
-        driver.cuCtxSetCurrent(_checked(driver.cuDevicePrimaryCtxRetain(job["device"])))
-    )
+    context = _checked(driver.cuDevicePrimaryCtxRetain(int(device)))
+    _checked(driver.cuCtxSetCurrent(context))
+    parent: Connection[Any, Any] = Connection(0)
+    parent.send("ready")
     loaded: dict[bytes, Any] = {}
-    answers: list[list[bytes] | str] = []
-    try:
-        for launch in launches:
-            answers.append(_launch(driver, job, launch, loaded))
-    except TimeoutError:
-        answers.append("timeout")
-    except RuntimeError as error:
-        answers.append(str(error))
-    Path(answers_file).write_bytes(pickle.dumps(answers))
-    os._exit(0)  # an ordinary exit would wait for a kernel that is still running
+    with suppress(EOFError):
+        while True:
+            try:
+                parent.send(_launch(driver, parent.recv(), loaded))
+            except RuntimeError as error:
+                parent.send(str(error))
 
 
 if __name__ == "__main__":

@@ -41,6 +41,9 @@ forward_mode: Any = (
     if hasattr(forward_ad, "_current_level")
     else SimpleNamespace(_current_level=0)
 )
+unpack_dual = _find(
+    "torch:_unpack_dual", lambda x, k: forward_ad.unpack_dual(x, level=k)
+)
 unrecorded = _find("torch._C:_DisableTorchDispatch", nullcontext)
 _below_autograd = _find("torch._C:_AutoDispatchBelowAutograd", None)
 

@@ -1,5 +1,6 @@
-"""Whether tensors share memory: exactly, so that interleaved views are not refused."""
+"""Where a view lies in memory, and whether it shares any with another."""
 
+import ctypes
 from types import SimpleNamespace
 from typing import Any
 
@@ -8,12 +9,45 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 _MAX_WORK = 10**6  # the exact question is NP-hard; past this, assume an overlap
+ALIGNMENT = 64  # of torch's CPU allocations
+
+
+def on_gpu(x: Tensor) -> bool:
+    """Whether `x` is really there. Under `simulate`, every tensor says `is_cuda`."""
+    return not (x.is_cpu or x.is_meta)
+
+
+def first_byte(x: Tensor) -> int:
+    """Where `x` starts in its storage."""
+    return int(x.storage_offset()) * x.itemsize
+
+
+def past_boundary(x: Tensor) -> int:
+    """The low 12 bits of its address: on a GPU, or else as they would be there.
+
+    A GPU's allocations start on a wider boundary than a CPU's.
+    """
+    if on_gpu(x):
+        return x.data_ptr() % 4096
+    return (x.untyped_storage().data_ptr() % ALIGNMENT + first_byte(x)) % 4096
+
+
+def raw_bytes(x: Tensor) -> NDArray[np.uint8]:
+    """The memory of a CPU tensor, from its first element to its last."""
+    # Not x.numpy(), after which torch would refuse to resize the tensor.
+    raw = ctypes.c_uint8 * (span(x) * x.itemsize)
+    return np.ctypeslib.as_array(raw.from_address(x.data_ptr()))
 
 
 def span(x: Tensor) -> int:
     """The elements from the first of `x` to its last, those in between included."""
     steps = zip(x.shape, x.stride(), strict=True)
     return x.numel() and 1 + sum((size - 1) * stride for size, stride in steps)
+
+
+def own_bytes(x: Tensor) -> int:
+    """The memory that its elements take. A broadcast one counts once."""
+    return min(x.numel(), span(x)) * x.itemsize
 
 
 def same_view(x: Tensor, y: Tensor) -> bool:
@@ -25,7 +59,9 @@ def same_view(x: Tensor, y: Tensor) -> bool:
 
 
 def overlap(x: Tensor, y: Tensor) -> bool:
-    """Whether `x` and `y` have a byte in common."""
+    """Whether `x` and `y` have a byte in common: interleaved views do not."""
+    if x.is_meta and x.untyped_storage() is not y.untyped_storage():
+        return False  # each of those starts at address 0
     if x.is_contiguous() and y.is_contiguous():
         return -y.nbytes < y.data_ptr() - x.data_ptr() < x.nbytes
     return _share(_layout(x), _layout(y))

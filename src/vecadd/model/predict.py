@@ -4,36 +4,30 @@ Chapter 12 explains the model. No timing of the kernel itself goes into it.
 """
 
 import math
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
-import numpy as np
 import torch
 
-from vecadd.compiling.binary import Plan
-from vecadd.display import Row, Table, size_label
-from vecadd.kinds.cuda_kernel import CudaKernel
-from vecadd.kinds.kernel import Kernel, require_integer
+from vecadd.display import Table, size_label
+from vecadd.kinds.kernel import Kernel, dtype_for, preset_of
+from vecadd.kinds.options import refuse_given, require_integer
+from vecadd.launching.workload import Inputs, Sizes, Workload, describe, most_elements
+from vecadd.model.cards import Probes, best_probes
 from vecadd.records import store
-from vecadd.records.card import Card, Ceilings
-from vecadd.records.record import Record, file_name, load
+from vecadd.records.card import Card
 from vecadd.simulator.requests import WARP
-from vecadd.timing.block_costs import current_block_costs
-from vecadd.timing.ceilings import current_ceilings
-from vecadd.timing.device import current_card
-from vecadd.timing.errors import CannotMeasure
-from vecadd.timing.live import is_live, on_the_card
 from vecadd.timing.memory import LARGEST
-from vecadd.timing.result import Result
-from vecadd.tracing.demands import demands
-
-_REGISTERS = 2**16  # in an SM, on every card from sm_75 on
-_REGISTER_UNIT = 256  # a warp's are allotted in multiples of this
+from vecadd.tracing.demands import Demands, demands, elementwise_demands, useful_bytes
 
 
 @dataclass(frozen=True, repr=False)
 class Prediction:
-    """An estimate of one call with a cold L2. `limits` has each one's time alone."""
+    """An estimate of one call with a cold L2. `limits` has each one's time alone.
+
+    Of several launches the times are added up, and the rest is that of the longest.
+    """
 
     label: str
     n: int
@@ -44,10 +38,13 @@ class Prediction:
     of_ceiling: float
     blocks_per_sm: int
     kib_in_flight: float
+    sizes: Sizes = field(default_factory=dict, hash=False)
+    _launches: int = 0  # of the reader's own host code
 
     def as_json(self) -> dict[str, object]:
         """Its fields, with just the name of the card."""
-        return asdict(self) | {"card": self.card.name}
+        fields = asdict(self) | {"card": self.card.name}
+        return {k: v for k, v in fields.items() if k[0] != "_" and v != {}}
 
     def __repr__(self) -> str:
         return repr(self._table())
@@ -60,68 +57,48 @@ class Prediction:
         blend = _blend(self.limits["bytes in flight"], self.limits["DRAM"])
         rows.append({"limit": "the last two, blended", "predicted_us": blend})
         rows.append({"limit": "all together", "predicted_us": self.time_us})
+        size = describe(self.sizes) or f"{size_label(self.n)} elements"
         note = (
             f"A prediction, not a measurement, for {self.label} on "
-            f"{size_label(self.n)} elements and {self.card.name}. It is limited by "
+            f"{size} and {self.card.name}. It is limited by "
             f"{self.limit}, at {self.of_ceiling:.0%} of the ceiling, with "
             f"{self.kib_in_flight:.3g} KiB in flight on an SM."
         )
+        if count := self._launches:
+            launches = "its launch" if count == 1 else f"its {count} launches"
+            note += f" It counts {launches}, and no PyTorch operation beside."
         return Table(rows, ("limit", "predicted_us"), [note])
 
 
-@dataclass(frozen=True)
-class Probes:
-    """All that the model knows of a card."""
-
-    card: Card
-    ceilings: Ceilings
-    block_costs: list[Row]
-
-    @classmethod
-    def of(cls, record: Record) -> "Probes":
-        """Those in a record."""
-        return cls(record.card, record.ceilings, record.entry("block_costs").rows)
-
-    @classmethod
-    def current(cls) -> "Probes":
-        """Those of the card that torch is using, measured once in a process."""
-        return cls(current_card(), current_ceilings(), current_block_costs())
-
-    @classmethod
-    def for_result(cls, result: Result) -> "Probes":
-        """Those of the card that a result, live or shipped, was measured on."""
-        if result.live:
-            return cls.current()
-        return cls.of(load(store.SHIPPED / file_name(result.card)))
-
-    def us(self, key: str, block: int) -> float:
-        """One of the costs of a block of that size."""
-        blocks, ns = ([row[k] for row in self.block_costs] for k in ("block", key))
-        return float(np.interp(block, blocks, ns)) / 1e3
-
-
 def predict(
-    kernel: Kernel, n: int = LARGEST, *, dtype: torch.dtype | None = None
-) -> Prediction:
-    """Estimate the kernel's time on `n` dense elements, and name what limits it.
+    kernel: Kernel | Callable[..., Any],
+    n: int | None = None,
+    *,
+    dtype: torch.dtype | None = None,
+    inputs: Inputs | None = None,
+    sizes: Sequence[Sizes] | None = None,
+) -> Prediction | list[Prediction]:
+    """Estimate a call's time, and name what limits it.
 
-    The card is this machine's GPU, or without one that of the record.
+    With `inputs`, `kernel` is any function that launches kernels, and several `sizes`
+    give a list. Without, it is an elementwise kernel on `n` dense elements, 16384² by
+    default. The card is this machine's GPU, or without one that of the record.
     """
+    if inputs is not None:
+        refuse_given("with inputs=", n=n, dtype=dtype)
+        workload = Workload(kernel, inputs)
+        chosen, probes = workload.chosen(sizes), best_probes()
+        found = [_of_a_call(workload, each, probes) for each in chosen]
+        return found if len(found) > 1 else found[0]
+    refuse_given("without inputs=", sizes=sizes)
     if not isinstance(kernel, Kernel):
         raise TypeError(
             "predict takes a kernel such as vecadd.kernels.naive, a CudaKernel or a "
-            f"TritonKernel, but was given {kernel!r}"
+            f"TritonKernel, or a function with its inputs=, but was given {kernel!r}"
         )
+    n = LARGEST if n is None else n
     require_integer("n", n, 1, 2**62)
-    return model(kernel, n, kernel._dtype(dtype), _best_probes())
-
-
-def _best_probes() -> Probes:
-    """A prediction names its card, so a record may stand in for a GPU that is full."""
-    if is_live():
-        with suppress(CannotMeasure), on_the_card():
-            return Probes.current()
-    return Probes.of(store.record_with("ceilings", "block_costs"))
+    return model(kernel, n, dtype_for(kernel, dtype), best_probes())
 
 
 def predict_for_book(kernel: Kernel) -> Prediction:
@@ -130,19 +107,35 @@ def predict_for_book(kernel: Kernel) -> Prediction:
 
 
 def model(kernel: Kernel, n: int, dtype: torch.dtype, probes: Probes) -> Prediction:
-    """The prediction for the card of those probes."""
-    asks, card, top = demands(kernel, n, dtype), probes.card, probes.ceilings
-    threads = asks.plan.block
-    blocks_per_sm = _blocks_per_sm(kernel.label, asks.plan, probes)
-    room = card.sms * blocks_per_sm
-    grid = (
-        kernel._grid(n, room) if isinstance(kernel, CudaKernel) else kernel._blocks(n)
+    """That of an elementwise kernel, for the card of those probes."""
+    asks = elementwise_demands(preset_of(kernel), n, dtype, probes.target)
+    return _of_a_launch(kernel.label, asks, probes)
+
+
+def _of_a_call(workload: Workload, sizes: Sizes, probes: Probes) -> Prediction:
+    asked = demands(workload, sizes, probes.target)
+    each = [_of_a_launch(workload.label, asks, probes) for asks in asked]
+    time_us = sum(one.time_us for one in each)
+    return replace(
+        max(each, key=lambda one: one.time_us),
+        n=max(one.n for one in each),
+        time_us=time_us,
+        limits={key: sum(one.limits[key] for one in each) for key in each[0].limits},
+        of_ceiling=useful_bytes(asked) / time_us / 1e3 / probes.ceilings.add_gb_per_s,
+        sizes=sizes,
+        _launches=len(each),
     )
-    warps = min(grid, room) * math.ceil(threads / WARP)
+
+
+def _of_a_launch(label: str, asks: Demands, probes: Probes) -> Prediction:
+    launch, card, top = asks.launch, probes.card, probes.ceilings
+    grid, threads = launch.grid.size, launch.block.size
+    blocks_per_sm = probes.blocks_per_sm(launch)
+    warps = min(grid, card.sms * blocks_per_sm) * math.ceil(threads / WARP)
 
     dispatch = grid * probes.us("dispatch_ns", threads)
-    in_flight = n * asks.waits / warps * probes.us("lifetime_ns", threads)
-    dram = n * (asks.read / top.read_gb_per_s + asks.written / top.write_gb_per_s) / 1e3
+    in_flight = asks.waits / warps * probes.us("lifetime_ns", threads)
+    dram = (asks.read / top.read_gb_per_s + asks.written / top.write_gb_per_s) / 1e3
     memory = _blend(in_flight, dram)
 
     limits = {
@@ -158,16 +151,15 @@ def model(kernel: Kernel, n: int, dtype: torch.dtype, probes: Probes) -> Predict
     else:
         limit = "bytes in flight" if in_flight > dram else "DRAM"
     time_us = top.launch_us + max(dispatch, memory)
-    needed = n * dtype.itemsize * len(kernel._aligned)
     flying = asks.read / asks.waits * warps / card.sms if asks.waits else 0.0
     return Prediction(
-        kernel.label,
-        n,
+        label,
+        most_elements(launch.tensors),
         card,
         time_us,
         limit,
         limits,
-        needed / time_us / 1e3 / top.add_gb_per_s,
+        useful_bytes([asks]) / time_us / 1e3 / top.add_gb_per_s,
         blocks_per_sm,
         flying / 1024,
     )
@@ -176,25 +168,3 @@ def model(kernel: Kernel, n: int, dtype: torch.dtype, probes: Probes) -> Predict
 def _blend(in_flight: float, dram: float) -> float:
     """As the DRAM fills, each load waits longer, so there is no sharp corner."""
     return math.hypot(in_flight, dram)
-
-
-def _blocks_per_sm(label: str, plan: Plan, probes: Probes) -> int:
-    """What the driver would say, from threads, registers and shared memory."""
-    card, warps = probes.card, math.ceil(plan.block / WARP)
-    registers = _REGISTER_UNIT * math.ceil(
-        WARP * plan.binary.registers / _REGISTER_UNIT
-    )
-    reserved = 1024 if card.arch >= 80 else 0  # the driver's own, in each block
-    shared = plan.binary.program.shared_bytes + plan.shared_bytes + reserved
-    blocks: int = min(
-        card.blocks_per_sm,
-        card.threads_per_sm // WARP // warps,
-        _REGISTERS // 4 // registers * 4 // warps,  # an SM has four quarters
-        probes.block_costs[0]["shared_bytes_per_sm"] // max(shared, 1),
-    )
-    if blocks == 0:
-        raise ValueError(
-            f"a block of {label} needs more registers or shared memory than an SM of "
-            f"{card.name} has, so it could not be launched there"
-        )
-    return blocks

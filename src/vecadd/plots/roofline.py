@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from vecadd.display import Row
 from vecadd.plots.picture import Picture
 from vecadd.plots.style import (
     BLUE,
@@ -26,10 +27,15 @@ _ELEMENT_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
 def draw_adds(comparison: Measured, title: str | None = None) -> Picture:
     """The contenders under the roof, with that corner magnified."""
     shares = ", ".join(f"{r['kernel']} {r['of_ceiling']:.0%}" for r in comparison.rows)
+    heading = "An add lives at the far left, under the roof that memory sets"
+    where = "far left of the ridge"
+    if "flops" in (row := comparison.rows[0]):
+        where = f"at {_intensity(row):.2g} FLOPs per byte"
+        heading = f"This work lies {where}"
     return chart(
         comparison,
-        title or "An add lives at the far left, under the roof that memory sets",
-        "A roofline on logarithmic axes, with every contender far left of the ridge. "
+        title or heading,
+        f"A roofline on logarithmic axes, with every contender {where}. "
         f"An inset shows their shares of the roof: {shares}.",
         _adds,
         height=4.6,
@@ -71,10 +77,16 @@ def _roof(ax: Axes, ceilings: Any) -> None:
     ax.plot(ridge, peak, "|", color=INK, markersize=10)
 
 
+def _intensity(row: Row) -> float:
+    if "flops" in row:
+        return row["flops"] / row["bytes"]
+    return 1 / (3 * _ELEMENT_BYTES[row["dtype"]])
+
+
 def _adds(ax: Axes, comparison: Any) -> None:
     _roof(ax, comparison.ceilings)
     rows = comparison.rows
-    intensity = 1 / (3 * _ELEMENT_BYTES[rows[0]["dtype"]])
+    intensity = _intensity(rows[0])
     zoom = ax.inset_axes((0.62, 0.05, 0.05, 0.56))
     for row in rows:
         ink = colour(row["kernel"])

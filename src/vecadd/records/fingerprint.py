@@ -5,80 +5,113 @@ import hashlib
 import inspect
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import fields, is_dataclass
+from functools import singledispatch
 from types import ModuleType
 from typing import Any
 
 from vecadd.compiling import python_source
 
-# How a kernel is launched or simulated, how a contender is named and checked, and
-# how a table is drawn are no part of a method.
+# How a kernel is simulated, how a contender is named and checked, and how a table or a
+# progress bar is drawn are no part of a method.
 _NOT_FOLLOWED = (
-    *(
-        "vecadd.compiling",
-        "vecadd.launching",
-        "vecadd.kinds",
-        "vecadd.simulator",
-        "vecadd.checking",
-    ),
-    *("vecadd.timing.contenders", "vecadd.display"),
+    *("vecadd.simulator", "vecadd.checking", "vecadd.display", "vecadd.records"),
+    *("vecadd.timing.contenders", "vecadd.timing.progress", "vecadd.compiling"),
+    *("vecadd.launching.simulated", "vecadd.launching.triton_driver"),
+    *("vecadd.launching.capture", "vecadd.launching.arguments"),
 )
+# Nor is the way from a call to its launch, unless the host's clock is read.
+_CALL_PATH = "vecadd.kinds", "vecadd.launching"
+_HOST_CLOCKS = "perf_counter", "timeit"
 
 
-def fingerprint(thing: object) -> str:
-    """Of a kernel, or of a function with all that it names in this package.
+@singledispatch
+def identity(kernel: object) -> object:
+    """Its code, comments aside, and its launch options. Each kind registers its own."""
+    return None
+
+
+@singledispatch
+def circumstances(kernel: object) -> list[object]:
+    """What else its time depends on: compiler options, its operation, its host code."""
+    return []
+
+
+def of_kernel(kernel: object) -> str:
+    """What a record's rows know a kernel by."""
+    return _digest(identity(kernel))
+
+
+def fingerprint(function: object) -> str:
+    """Of a function, with all that it names in this package.
 
     That takes in its kernels, timers and constants, but not comments, docstrings,
     annotations or error messages.
     """
-    text = json.dumps(_describe(thing, set()))
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    described = _Walk(_NOT_FOLLOWED + _CALL_PATH).describe(function)
+    if any(clock in json.dumps(described) for clock in _HOST_CLOCKS):
+        described = _Walk(_NOT_FOLLOWED).describe(function)
+    return _digest(described)
 
 
-def _describe(thing: Any, seen: set[object]) -> object:
-    if hasattr(type(thing), "_identity"):
-        return thing._identity()
-    if isinstance(thing, int | float | str | slice):
-        return repr(thing)
-    if isinstance(thing, dict):
-        thing = list(thing.items())
-    if isinstance(thing, tuple | list):
-        return [_describe(item, seen) for item in thing]
-    if not callable(thing):
-        return None
-    thing = inspect.unwrap(thing)
-    if not (inspect.isfunction(thing) or inspect.isclass(thing)) or thing in seen:
-        return None
-    seen.add(thing)
-    module = inspect.getmodule(thing)
-    if module is None:
-        return None
-    if module.__name__.startswith(_NOT_FOLLOWED):
-        return None
-    if len(seen) > 1 and not module.__name__.startswith("vecadd."):
-        return None
-    if thing.__name__ == "<lambda>":
-        return _describe_lambda(thing, module, seen)
-    definition: Any = python_source.parse(inspect.getsource(thing)).body[0]
-    named = [_describe(value, seen) for value in _named(definition.body, module)]
-    defaults = _describe(getattr(thing, "__defaults__", None), seen)
-    closure = [_describe(value, seen) for value in _enclosed(thing)]
-    return (
-        python_source.outline(definition),
-        [n for n in named if n],
-        defaults,
-        *closure,
-    )
+def _digest(described: object) -> str:
+    return hashlib.sha256(json.dumps(described).encode()).hexdigest()[:16]
 
 
-def _describe_lambda(thing: Any, module: ModuleType, seen: set[object]) -> object:
-    """Its source is part of some statement, so it is looked for in its module's."""
-    found = [
-        node
-        for node in ast.walk(ast.parse(inspect.getsource(module)))
-        if isinstance(node, ast.Lambda) and node.lineno == thing.__code__.co_firstlineno
-    ]
-    values = [*_named(found, module), *_enclosed(thing)]
-    return python_source.outline(found), [_describe(value, seen) for value in values]
+class _Walk:
+    def __init__(self, not_followed: tuple[str, ...]) -> None:
+        self._not_followed = not_followed
+        self._seen: set[object] = set()
+
+    def describe(self, thing: Any) -> object:
+        if (own := identity(thing)) is not None:
+            return own, self.describe(circumstances(thing))
+        if isinstance(thing, int | float | str | slice):
+            return repr(thing)
+        if isinstance(thing, dict):
+            thing = list(thing.items())
+        if isinstance(thing, tuple | list):
+            return [self.describe(item) for item in thing]
+        if is_dataclass(thing) and not isinstance(thing, type):
+            return self.describe([getattr(thing, f.name) for f in fields(thing)])
+        if not callable(thing):
+            return None
+        thing = inspect.unwrap(thing)
+        if not (inspect.isfunction(thing) or inspect.isclass(thing)):
+            return getattr(thing, "__name__", None)  # such as torch.add
+        if thing in self._seen:
+            return None
+        self._seen.add(thing)
+        module = inspect.getmodule(thing)
+        if module is None or not (
+            len(self._seen) == 1 or module.__name__.startswith("vecadd.")
+        ):
+            return None
+        if module.__name__.startswith(self._not_followed):
+            return None
+        if thing.__name__ == "<lambda>":
+            return self._describe_lambda(thing, module)
+        definition: Any = python_source.parse(inspect.getsource(thing)).body[0]
+        named = self.describe(list(_named(definition.body, module)))
+        bases = getattr(thing, "__bases__", ())
+        values = [getattr(thing, "__defaults__", None), *_enclosed(thing), *bases]
+        assert isinstance(named, list)
+        return (
+            python_source.outline(definition),
+            [n for n in named if n],
+            self.describe(values),
+        )
+
+    def _describe_lambda(self, thing: Any, module: ModuleType) -> object:
+        """Its source is part of some statement, so it is looked for in its module's."""
+        found = [
+            node
+            for node in ast.walk(ast.parse(inspect.getsource(module)))
+            if isinstance(node, ast.Lambda)
+            and node.lineno == thing.__code__.co_firstlineno
+        ]
+        values = [*_named(found, module), *_enclosed(thing)]
+        return python_source.outline(found), self.describe(values)
 
 
 def _enclosed(thing: Any) -> list[object]:

@@ -11,12 +11,13 @@ import torch
 
 from vecadd.compiling import nvrtc, python_source, triton_source
 from vecadd.compiling.binary import BOOK_ARCH
+from vecadd.compiling.cuda_source import Declaration
 from vecadd.compiling.errors import CompileError
 from vecadd.compiling.prelude import prelude
 from vecadd.compiling.source_file import MAX_BYTES
 from vecadd.kinds.autotuned import AutotunedKernel
-from vecadd.kinds.cuda_kernel import CudaKernel
-from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.cuda_kernel import CudaKernel, cuda_preset_of
+from vecadd.kinds.kernel import Kernel, preset_of
 from vecadd.kinds.operation import ADD
 from vecadd.kinds.triton_kernel import TritonKernel
 from vecadd.shipping.leaderboard import REFUSED, REMEDY, refused_line
@@ -58,7 +59,7 @@ def submission(kernel: Kernel, gpu: str = "H100") -> str:
         )
     if kernel.operation != ADD:
         raise ValueError(f"the leaderboard wants a + b, and {kernel.label} is not that")
-    kernel.ptx(torch.float16)  # raises if it does not compile, or takes another dtype
+    preset_of(kernel).launch(16, torch.float16)  # raises unless it is such an add
     launcher = _cuda(kernel) if isinstance(kernel, CudaKernel) else _triton(kernel)
     text = Template(_TEMPLATES["submission"]).substitute(gpu=gpu, launcher=launcher)
     if found := refused_line(text):
@@ -71,35 +72,55 @@ def submission(kernel: Kernel, gpu: str = "H100") -> str:
 
 
 def _cuda(kernel: CudaKernel) -> str:
-    name = nvrtc.instance(kernel._declaration, torch.float16)
-    source = _standalone(kernel, name)
+    preset = cuda_preset_of(kernel)
+    name = preset.declaration.instance(["__half"] * len(preset.declaration.open_types))
+    source = _standalone(kernel, preset.declaration, name)
     is_raw = '"""' not in source and source.isascii()
     return Template(_TEMPLATES["cuda"]).substitute(
         source=f'r"""\n{source.strip()}\n"""' if is_raw else repr(source),
         name=repr(name.encode()),
-        flags=list(kernel.flags),
+        flags=[flag for flag in kernel.flags if not flag.startswith("-I")],
+        # CUDA 13 keeps those in a folder of their own.
+        cccl=', f"-I{headers}/cccl"' * bool(re.search("<(cuda/|cub/|coop)", source)),
         block=kernel.block,
         elements_per_thread=kernel.elements_per_thread,
         grid=repr(kernel.grid),
-        alignment=kernel._alignment(torch.float16),
+        alignment=preset.alignment(torch.float16),
         shared_bytes=kernel.shared_bytes,
-        most=kernel._binary(torch.float16, 0, (), BOOK_ARCH).max_length,
-        in_place=kernel._allows_aliasing,
+        most=preset.max_length(torch.float16),
+        in_place=preset.allows_aliasing,
     )
 
 
-def _standalone(kernel: CudaKernel, name: str) -> str:
+def _standalone(kernel: CudaKernel, declaration: Declaration, name: str) -> str:
     """The source as it was written, or failing that the least that NVRTC takes."""
-    needed = re.sub(r"\n\s*\n", "\n\n", kernel._declaration.text)
+    needed = re.sub(r"\n\s*\n", "\n\n", _in_one_file(declaration))
     needed = re.sub(r"[ \t]+\n", "\n", needed)
     header = "#include <cuda_fp16.h>\n"
-    for text in (str(kernel.source), header + str(kernel.source), header + needed):
+    written = [str(kernel.source), header + str(kernel.source)]
+    for text in [*written * (len(declaration.files) == 1), header + needed]:
         try:
-            nvrtc.compile_kernel(text, "add.cu", "", name, BOOK_ARCH, kernel.flags)
+            nvrtc.compile_kernel([("add.cu", text)], "", name, BOOK_ARCH, kernel.flags)
             return text
         except CompileError:
             continue
     return prelude(needed + name) + needed
+
+
+def _in_one_file(declaration: Declaration) -> str:
+    """With each of the reader's headers in the place of its first include."""
+    (_, text), *others = declaration.files
+    headers = dict(others)
+
+    def expand(text: str) -> str:
+        text = re.sub(r"(?m)^\s*#\s*pragma\s+once\b", "", text)
+        return re.sub(r'#include "(.*?)"', inline, text)
+
+    def inline(found: re.Match[str]) -> str:
+        own = found[1] in dict(declaration.files)
+        return expand(headers.pop(found[1], "")) if own else found[0]
+
+    return expand(text)
 
 
 def _triton(kernel: TritonKernel | AutotunedKernel) -> str:

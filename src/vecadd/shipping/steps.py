@@ -1,13 +1,12 @@
 """Runs a leaderboard submission, step by step, in a process that may be lost."""
 
-import json
 import os
 import runpy
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
+from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import Any
 
@@ -51,26 +50,21 @@ def _supply_imports() -> None:
         vars(sys.modules[name]).update(values)  # type: ignore[call-overload]
 
 
-def main(path: str, log: str, *done: str) -> None:
-    """Log each step that is not `done`. Exit with 1 if the GPU is lost."""
+def main(path: str, *done: str) -> None:
+    """Report each step that is not `done`. Exit with 1 if the GPU is lost."""
+    parent: Connection[Any, Any] = Connection(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # the submission is not to read it
 
     def attempt(step: str, action: Callable[[], Any]) -> bool:
-        with Path(log).open("a", buffering=1) as file:
-            print(json.dumps({"step": step}), file=file)
-            try:
-                outcome = action() or {}
-            except (Exception, SystemExit) as error:
-                lines = str(error).strip().splitlines() or [""]
-                said = next((line for line in lines if "error:" in line), lines[0])[
-                    :300
-                ]
-                named = (
-                    said
-                    if isinstance(error, Wrong)
-                    else f"{type(error).__name__}: {said}"
-                )
-                outcome = {"problem": named}
-            print(json.dumps({"step": step, "outcome": outcome}), file=file)
+        parent.send({"step": step})
+        try:
+            outcome = action() or {}
+        except (Exception, SystemExit) as error:
+            lines = str(error).strip().splitlines() or [""]
+            said = next((line for line in lines if "error:" in line), lines[0])[:300]
+            kind = "" if isinstance(error, Wrong) else f"{type(error).__name__}: "
+            outcome = {"problem": kind + said}
+        parent.send({"step": step, "outcome": outcome})
         return "problem" not in outcome
 
     _supply_imports()

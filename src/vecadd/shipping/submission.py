@@ -1,8 +1,8 @@
 """Checks a submission to GPU MODE's vectoradd leaderboard, just as it would be sent."""
 
 import ast
-import json
-import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,8 @@ import torch
 from vecadd.compiling import triton_source
 from vecadd.compiling.source_file import read_source
 from vecadd.display import Table
-from vecadd.display.report import Finding, Report
-from vecadd.launching.child import run_python
+from vecadd.display.report import Finding, Report, quoted
+from vecadd.launching.child import Child, Lost
 from vecadd.launching.driver import has_usable_gpu
 from vecadd.shipping.leaderboard import REFUSED, REMEDY, SIDES, TESTS, refused_line
 from vecadd.shipping.untested_inputs import EXTRAS
@@ -90,29 +90,30 @@ def check_submission(path: Path) -> Report:
     tables += (
         [Table(timings, ("n", "time_us", "vs_torch"), [method])] if timings else []
     )
-    return Report(path.name, source, findings, [], _tables=tables)
+    return Report(path.name, source, findings, [], tables=tables)
 
 
 def _refusals(source: str) -> list[Finding]:
     found = refused_line(source)
-    return [Finding("warning", "refused", REFUSED, REMEDY, found[0])] if found else []
+    if not found:
+        return []
+    code = quoted(source, found[0])
+    return [Finding("warning", "refused", REFUSED, REMEDY, found[0], code=code)]
 
 
 def _run(path: Path) -> dict[str, dict[str, Any]]:
     """Each step's outcome. After a fault, a new process takes up the next step."""
     outcomes: dict[str, dict[str, Any]] = {}
     while True:
-        with tempfile.TemporaryDirectory() as folder:
-            (log := Path(folder, "log")).touch()
-            arguments = [
-                "-m",
-                "vecadd.shipping.steps",
-                str(path.resolve()),
-                str(log),
-            ]
-            status, printed = run_python([*arguments, *outcomes], SECONDS)
-            entries = [json.loads(line) for line in log.read_text().splitlines()]
-        # A step is logged as it starts, and again as it ends.
+        entries = []
+        arguments = ["-m", "vecadd.shipping.steps", str(path.resolve()), *outcomes]
+        with Child(arguments) as child:
+            deadline = time.monotonic() + SECONDS
+            with suppress(Lost):
+                while True:
+                    entries.append(child.receive(max(0, deadline - time.monotonic())))
+            status, printed = child.finish(deadline - time.monotonic())
+        # A step is reported as it starts, and again as it ends.
         cause = (
             f"it is still running after {SECONDS:g} s"
             if status is None

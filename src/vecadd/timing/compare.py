@@ -1,17 +1,20 @@
 """`vecadd.compare`: timings side by side, from the GPU or else from a record."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
 import torch
 
-from vecadd.checking.check import check_kernel
+from vecadd.checking.elementwise.lengths import LengthSearch
+from vecadd.checking.judge import Reference
 from vecadd.display import size_label
 from vecadd.kernels import LADDER
-from vecadd.kinds.kernel import Kernel, require_integer, require_operation
+from vecadd.kinds.kernel import Kernel, computing
 from vecadd.kinds.operands import dtype_name, validate_dtype
 from vecadd.kinds.operation import ADD, Operation
+from vecadd.kinds.options import refuse_given, require_integer, require_operation
+from vecadd.launching.workload import Inputs, Sizes
 from vecadd.records import store
 from vecadd.timing import look_up
 from vecadd.timing.ceilings import current_ceilings
@@ -20,6 +23,7 @@ from vecadd.timing.device import current_card
 from vecadd.timing.errors import CannotMeasure, WrongResult
 from vecadd.timing.live import is_live, on_the_card
 from vecadd.timing.memory import LARGEST, fit
+from vecadd.timing.own_code import compare_calls
 from vecadd.timing.progress import progress
 from vecadd.timing.race import Method, race
 from vecadd.timing.result import Comparison
@@ -27,12 +31,16 @@ from vecadd.timing.result import Comparison
 
 def compare(
     contenders: Contenders,
-    sizes: Iterable[int] = (LARGEST,),
+    sizes: Iterable[int] | Sequence[Sizes] | None = None,
     *,
-    dtype: torch.dtype = torch.float16,
+    dtype: torch.dtype | None = None,
     method: Method = "single",
     cold: bool = True,
     operation: Operation | None = None,
+    inputs: Inputs | None = None,
+    reference: Callable[..., Any] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
 ) -> Comparison:
     """Check each contender, then time it beside `torch.add`, at each size.
 
@@ -44,10 +52,21 @@ def compare(
     With another `operation`, which is by default that of the kernels, its reference
     takes the place of `torch.add`.
 
+    With `inputs`, a contender is any function of those, and the other arguments are as
+    in `check`. The `reference`, if there is one, is timed too.
+
     Without a GPU the figures are read from a record, and the rest marked.
     """
+    if method not in get_args(Method):
+        raise ValueError(f'method is {method!r}, but must be "single" or "graph"')
+    if inputs is not None:
+        refuse_given("with inputs=", dtype=dtype, operation=operation)
+        judge = Reference.given(reference, rtol, atol)
+        return compare_calls(contenders, inputs, judge, sizes, method, bool(cold))
+    refuse_given("without inputs=", reference=reference, rtol=rtol, atol=atol)
+    dtype = torch.float16 if dtype is None else dtype
     operation, entrants = _agree(contenders, operation)
-    sizes = _validate(sizes, dtype, method)
+    sizes = _validate([LARGEST] if sizes is None else sizes, dtype)
     conditions = {"dtype": dtype_name(dtype), "method": method, "cold": bool(cold)}
     cases = [{"n": n} | conditions for n in sizes]
     recorded = look_up.timings(store.chosen_record(), entrants, cases, operation)
@@ -114,7 +133,7 @@ def _agree(
         operation = found[0]
     require_operation(operation)
     return operation, {
-        name: k._computing(operation) if isinstance(k, Kernel) else k
+        name: computing(k, operation) if isinstance(k, Kernel) else k
         for name, k in named(contenders, operation).items()
     }
 
@@ -123,7 +142,7 @@ def _require_safe(
     name: str, kernel: Kernel, dtype: torch.dtype, sizes: tuple[int, ...]
 ) -> None:
     """Check a reader's kernel before it runs here, where a fault would be fatal."""
-    report = check_kernel(kernel, dtype, sizes)
+    report = LengthSearch(kernel, dtype, sizes).report()
     # An overflow beyond the sizes to be timed is a fault, but not of these timings.
     if any(
         f.kind != "index-overflow" or (f.length or 0) <= max(sizes)
@@ -134,10 +153,8 @@ def _require_safe(
         )
 
 
-def _validate(sizes: Iterable[int], dtype: torch.dtype, method: str) -> list[int]:
+def _validate(sizes: Iterable[Any], dtype: torch.dtype) -> list[int]:
     validate_dtype(dtype)
-    if method not in get_args(Method):
-        raise ValueError(f'method is {method!r}, but must be "single" or "graph"')
     if not isinstance(sizes, Iterable) or not (sizes := list(sizes)):
         raise ValueError(f"sizes is {sizes!r}, but must be a list such as [4096**2]")
     for n in sizes:

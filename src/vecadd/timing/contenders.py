@@ -6,21 +6,32 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from vecadd.checking.judge import expected_of, wrong_elements
 from vecadd.kinds.kernel import Kernel
 from vecadd.kinds.operation import ADD, Operation
-from vecadd.records.fingerprint import fingerprint
+from vecadd.records.fingerprint import fingerprint, of_kernel
 from vecadd.timing.errors import WrongResult
+from vecadd.tuned.choice import choose
 from vecadd.tuned.entry import add
 
 Contender = Callable[..., object]  # called as contender(*inputs, out=c)
 Contenders = Iterable[Contender] | Mapping[str, Contender]
 
 BASELINE = ADD.label
+# `vecadd.add` is known by its kernels and its choice among them. Those are as they were
+# when records knew it by all its code, so it keeps the key that readers have stored.
+_FIRST_KNOWN_AS = {"ee97f56ed68b0dd3": "d0142c05ae6981d5"}
 
 
 def named(contenders: Contenders, operation: Operation = ADD) -> dict[str, Contender]:
     """The contenders under distinct names, with the reference among them."""
-    label, baseline = operation.label, _baseline(operation)
+    return named_beside(contenders, operation.label, _baseline(operation))
+
+
+def named_beside(
+    contenders: Contenders, label: str = "", baseline: Contender | None = None
+) -> dict[str, Contender]:
+    """The same, for any `baseline` or none."""
     if isinstance(contenders, Mapping):
         pairs = list(contenders.items())
     elif isinstance(contenders, Iterable) and not isinstance(contenders, str):
@@ -40,17 +51,17 @@ def named(contenders: Contenders, operation: Operation = ADD) -> dict[str, Conte
             count += 1
             unique = f"{name} ({count})"
         found[unique] = contender
-    found.setdefault(label, baseline)
-    return found
+    return found if baseline is None or label in found else found | {label: baseline}
 
 
 def identify(contender: Contender) -> str | None:
     """What a record knows this contender by; None if no record could hold it."""
     if contender is torch.add:
         return BASELINE
-    if isinstance(contender, Kernel) or contender is add:
-        return fingerprint(contender)
-    return None
+    if contender is add:
+        key = fingerprint(choose)
+        return _FIRST_KNOWN_AS.get(key, key)
+    return of_kernel(contender) if isinstance(contender, Kernel) else None
 
 
 def verify(
@@ -69,12 +80,12 @@ def verify(
     returned = contender(*inputs, out=c)
     if operation != ADD and isinstance(returned, Tensor):
         c = returned
-    if (wrong := operation._wrong(c, *before)).any():
+    if (wrong := wrong_elements(operation, c, before)).any():
         i = int(wrong.flatten().view(torch.uint8).argmax())
         *given, got = (x.expand_as(c).flatten()[i : i + 1] for x in (*before, c))
         shown = [str(x.item()) for x in given]
         formula = " + ".join(shown) if operation == ADD else f"f({', '.join(shown)})"
-        right = operation._expected(*given).item()
+        right = expected_of(operation, *given).item()
         raise WrongResult(
             f"{name} was not timed, because it is wrong: element {i:,} of "
             f"{c.numel():,} should be {formula} = {right}, but "

@@ -1,24 +1,21 @@
 """Reads the hardware's counters, by running launches under Nsight Compute."""
 
 import csv
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
 
-from vecadd.compiling.binary import Plan
 from vecadd.display import Row
-from vecadd.kinds.cuda_kernel import CudaKernel
-from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.kernel import Kernel, preset_of
 from vecadd.kinds.operands import dtype_name
-from vecadd.launching.apart import Launch, run_launches
-from vecadd.launching.overlap import span
-from vecadd.records.fingerprint import fingerprint
+from vecadd.launching.apart import said_by
+from vecadd.launching.launch import Launch
+from vecadd.launching.routing import Target
+from vecadd.records.fingerprint import of_kernel
 from vecadd.timing import toolkit
 from vecadd.timing.device import current_card
 from vecadd.timing.errors import CannotMeasure
-from vecadd.tuned.case import LINE
 from vecadd.tuned.choice import choose
 
 _SHARED = "l1tex__data_pipe_lsu_wavefronts_mem_shared"
@@ -46,26 +43,32 @@ STALLS = (
 
 
 def count(launches: Mapping[str, Launch]) -> list[Row]:
-    """A row of counters for each launch. A stall is a share of the warps' cycles."""
+    """A row of counters for each launch."""
+    rows = read_counters(lambda run: len(list(map(run, launches.values()))))
+    return [{"kernel": name} | row for name, row in zip(launches, rows, strict=True)]
+
+
+def read_counters(make_all: Callable[[Callable[[Launch], None]], int]) -> list[Row]:
+    """The same, for the launches that `make_all` hands on, whose number it returns.
+
+    A stall is a share of the warps' cycles.
+    """
     metrics = [*METRICS.values(), _OCCUPANCY, _CYCLES, *map(_STALL.format, STALLS)]
-    found = _run_ncu(list(launches.values()), metrics)
+    # By default ncu would set the card's clocks, and we leave those alone.
+    ncu = [toolkit.find("ncu"), "--clock-control=none", "--csv", "--page=raw"]
+    ncu += ["--print-units=base", f"--metrics={','.join(metrics)}"]
+    made, printed = said_by(ncu, make_all)
     return [
-        {"kernel": name}
-        | {key: round(values[metric]) for key, metric in METRICS.items()}
+        {key: round(values[metric]) for key, metric in METRICS.items()}
         | {"occupancy": values[_OCCUPANCY] / 100}
         | {f"stall_{s}": values[_STALL.format(s)] / values[_CYCLES] for s in STALLS}
-        for name, values in zip(launches, found, strict=True)
+        for values in parse(printed, metrics, made or -1)
     ]
 
 
 def launch_of(kernel: Kernel, n: int, dtype: torch.dtype = torch.float16) -> Launch:
     """What the kernel would launch on `n` aligned elements."""
-    plan = kernel._plan(dtype, n, kernel._aligned, current_card().arch)
-    if isinstance(kernel, CudaKernel):  # a resident grid depends on the card
-        function = kernel._function(torch.cuda.current_device(), dtype)
-        plan = replace(plan, grid=kernel._grid(n, function.resident_blocks))
-    arenas = [n * dtype.itemsize for _ in kernel._aligned]
-    return Launch(plan, n, arenas, kernel._aligned)
+    return preset_of(kernel).launch(n, dtype, Target.current())
 
 
 def count_kernels(
@@ -74,32 +77,14 @@ def count_kernels(
     """`count`, with what a record needs in order to find each row again."""
     rows = count({name: launch_of(k, n, dtype) for name, k in kernels.items()})
     return [
-        row | {"fingerprint": fingerprint(kernel), "n": n, "dtype": dtype_name(dtype)}
+        row | {"fingerprint": of_kernel(kernel), "n": n, "dtype": dtype_name(dtype)}
         for row, kernel in zip(rows, kernels.values(), strict=True)
     ]
 
 
 def launch_of_add(a: Tensor, b: Tensor, c: Tensor) -> Launch:
     """What `vecadd.add` would launch. Only the layouts matter, so meta tensors do."""
-    choice = choose(a, b, c)
-    binary = choice.binary(current_card().arch)
-    operands = (b, a, c) if choice.swapped else (a, b, c)
-    return Launch(
-        Plan(binary, choice.grid, choice.block, shared_bytes=0),
-        choice.last,
-        arenas=[LINE + span(x) * x.itemsize for x in operands],
-        starts=[x.data_ptr() % LINE for x in operands],
-    )
-
-
-def _run_ncu(launches: list[Launch], metrics: list[str]) -> list[dict[str, float]]:
-    # By default ncu would set the card's clocks, and we leave those alone.
-    ncu = [toolkit.find("ncu"), "--clock-control=none", "--csv", "--page=raw"]
-    ncu += ["--print-units=base", f"--metrics={','.join(metrics)}"]
-    outcome = run_launches(launches, under=ncu)
-    if outcome.timed_out:
-        raise CannotMeasure("Nsight Compute did not finish in five minutes")
-    return parse(outcome.printed, metrics, len(launches))
+    return choose(a, b, c).launch(a, b, c, current_card().arch)
 
 
 def parse(printed: str, metrics: list[str], expected: int) -> list[dict[str, float]]:

@@ -1,5 +1,6 @@
 """`vecadd.plot_ladder`: the reader's card beside the book's."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from vecadd.kernels import LADDER
@@ -43,4 +44,5 @@ def _recorded(record: Record) -> Comparison:
     """At the largest size that its card had room for."""
     n = max(row["n"] for row in record.entry("ladder").rows)
     case = {"n": n, "dtype": "float16", "method": "single", "cold": True}
-    return look_up.timings(record, named(_CONTENDERS), [case], ADD)._timed()
+    found = look_up.timings(record, named(_CONTENDERS), [case], ADD)
+    return replace(found, rows=[row for row in found.rows if "time_us" in row])

@@ -18,7 +18,7 @@ from vecadd.compiling.nvrtc import ELEMENTS
 from vecadd.compiling.triton_compiler import require_launcher
 from vecadd.display import Row
 from vecadd.kernels import triton_autotuned
-from vecadd.launching.driver import LaunchError
+from vecadd.launching.launch import LaunchError
 from vecadd.timing import toolkit
 from vecadd.timing.contenders import BASELINE, Contender
 from vecadd.timing.device import current_card

@@ -1,15 +1,22 @@
 """`vecadd.profile`: a kernel's counters, from the GPU or else from a record."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import torch
 
-from vecadd.kinds.kernel import Kernel, require_integer
+from vecadd.display import Row
+from vecadd.kinds.kernel import Kernel, preset_of
 from vecadd.kinds.operands import dtype_name
+from vecadd.kinds.options import refuse_given, require_integer
+from vecadd.launching.launch import Launch
+from vecadd.launching.routing import Route, Target
+from vecadd.launching.workload import Inputs, Sizes, Workload, describe
 from vecadd.records import store
-from vecadd.records.fingerprint import fingerprint
-from vecadd.timing.contenders import named
-from vecadd.timing.counters import count_kernels
+from vecadd.records.fingerprint import of_kernel
+from vecadd.timing.contenders import Contender, Contenders, named, named_beside
+from vecadd.timing.counters import count_kernels, read_counters
 from vecadd.timing.device import current_card
 from vecadd.timing.errors import CannotMeasure
 from vecadd.timing.live import is_live
@@ -20,25 +27,78 @@ COLUMNS = (
     *("kernel", "load_requests", "load_sectors"),
     *("dram_read_bytes", "instructions", "occupancy"),
 )
+_NO_GPU = "there is no GPU, or VECADD_RECORDED is 1"
+_MOST_MADE = 2**26  # elements; larger inputs are not made, and stand as zeros
 
 
 def profile(
-    kernels: Kernel | Iterable[Kernel] | Mapping[str, Kernel],
-    n: int = 8192**2,
+    kernels: Contender | Contenders,
+    n: int | None = None,
     *,
-    dtype: torch.dtype = torch.float16,
+    dtype: torch.dtype | None = None,
+    inputs: Inputs | None = None,
+    sizes: Sequence[Sizes] | None = None,
 ) -> Result:
     """Run each kernel under Nsight Compute, in a child process, on `n` elements.
 
-    Without a GPU, ncu or the right to read counters, the figures are read from the
-    record, and a remark says why.
+    With `inputs`, each is any function that launches kernels, and gets a row for each
+    launch. Without a GPU, ncu or the right to read counters, the figures are read from
+    the record, and a remark says why.
     """
-    entrants = _only_kernels([kernels] if isinstance(kernels, Kernel) else kernels)
-    require_integer("n", n, 1, 2**62)
-    reason = "there is no GPU, or VECADD_RECORDED is 1"
+    if inputs is not None:
+        refuse_given("with inputs=", n=n, dtype=dtype)
+        entrants = named_beside([kernels] if callable(kernels) else kernels)
+        return _of_calls(
+            {k: Workload(run, inputs) for k, run in entrants.items()}, sizes
+        )
+    refuse_given("without inputs=", sizes=sizes)
+    return _of_kernels(kernels, 8192**2 if n is None else n, dtype or torch.float16)
+
+
+def _of_calls(workloads: dict[str, Workload], sizes: object) -> Result:
+    calls = [(k, w, each) for k, w in workloads.items() for each in w.chosen(sizes)]
+    columns = "kernel", "sizes", "launch", *COLUMNS[1:]
+    reason = _NO_GPU
     if is_live():
         try:
-            arrays = max(len(kernel._aligned) for kernel in entrants.values())
+            rows = [row for call in calls for row in _count_call(*call)]
+            return Result(rows, current_card(), columns=columns)
+        except CannotMeasure as cause:
+            reason = str(cause)
+    record = store.chosen_record()
+    rows = [{"kernel": name, "sizes": describe(each)} for name, _, each in calls]
+    remark = f"Nothing was profiled here: {reason}. Your own code is in no record."
+    date = record.entry("ceilings").date
+    return Result(rows, record.card, date, columns=columns, remark=remark)
+
+
+def _count_call(name: str, workload: Workload, sizes: Sizes) -> list[Row]:
+    made = not callable(workload.inputs) or workload.elements(sizes) <= _MOST_MADE
+    route = Route(target=Target.current(), home="cpu" if made else "meta")
+    launches: list[str] = []
+
+    def make_all(run: Callable[[Launch], None]) -> int:
+        def take(launch: Launch) -> None:
+            launches.append(str(launch))
+            run(launch)
+
+        workload.call(sizes, replace(route, take=take))
+        return len(launches)
+
+    counted = read_counters(make_all)
+    return [
+        {"kernel": name, "sizes": describe(sizes), "launch": launch} | row
+        for launch, row in zip(launches, counted, strict=True)
+    ]
+
+
+def _of_kernels(kernels: Any, n: int, dtype: torch.dtype) -> Result:
+    entrants = _only_kernels([kernels] if isinstance(kernels, Kernel) else kernels)
+    require_integer("n", n, 1, 2**62)
+    reason = _NO_GPU
+    if is_live():
+        try:
+            arrays = max(kernel.operation.inputs + 1 for kernel in entrants.values())
             require_free(arrays * n * dtype.itemsize)
             rows = count_kernels(entrants, n, dtype)
             return Result(rows, current_card(), columns=COLUMNS)
@@ -53,7 +113,8 @@ def _only_kernels(given: Iterable[Kernel] | Mapping[str, Kernel]) -> dict[str, K
     if not kernels or len(kernels) < len(entrants):
         raise TypeError(
             "profile takes one or more kernels, such as vecadd.kernels.naive, a "
-            f"CudaKernel or a TritonKernel, but was given {given!r}"
+            "CudaKernel or a TritonKernel, or functions with their inputs=, but was "
+            f"given {given!r}"
         )
     return kernels
 
@@ -69,11 +130,13 @@ def _look_up(
         for row in entry.rows
         if "load_sectors" in row and conditions.items() <= row.items()
     }
-    found = {name: known.get(fingerprint(kernel)) for name, kernel in kernels.items()}
+    found = {name: known.get(of_kernel(kernel)) for name, kernel in kernels.items()}
     rows = [(x[0] if x else conditions) | {"kernel": name} for name, x in found.items()]
     missing = [name for name, x in found.items() if x is None]
     for name in missing:
-        kernels[name].ptx(dtype, n)  # so that its errors show, though it cannot run
+        preset_of(kernels[name]).launch(
+            n, dtype
+        )  # so that its errors show, though it cannot run
     remark = f"Nothing was profiled here: {reason}." if is_live() or missing else ""
     remark += (
         f" The record has no counters for {', '.join(missing)}." if missing else ""

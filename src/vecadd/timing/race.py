@@ -1,5 +1,6 @@
 """Checks contenders, times them side by side, and works out the figures."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Literal
@@ -14,7 +15,7 @@ from vecadd.timing.ceilings import current_ceilings
 from vecadd.timing.contenders import Contender, Contenders, identify, named, verify
 from vecadd.timing.device import current_card
 from vecadd.timing.memory import random_operands
-from vecadd.timing.timers import Call, time_calls, time_graphs
+from vecadd.timing.timers import Call, Timing, time_calls, time_graphs
 
 Method = Literal["single", "graph"]
 Operands = tuple[Tensor, ...]  # the inputs, and then the output
@@ -49,25 +50,43 @@ def race_on(
     first = make()
     for name, contender in entrants.items():
         verify(name, contender, first, operation)
+    calls = {name: partial(_call, contender) for name, contender in entrants.items()}
     moved = sum(x.nbytes for x in first)
+    timings = time_on(calls, first, make, moved, method, cold)
+    conditions = {"n": first[-1].numel(), "dtype": dtype_name(first[-1].dtype)}
+    conditions |= {"method": method, "cold": cold}
+    return rows_of(timings, operation.label, conditions, moved)
+
+
+def time_on(
+    calls: Mapping[str, Callable[[Operands], Call]],
+    first: Operands,
+    make: Callable[[], Operands],
+    moved: float,
+    method: Method,
+    cold: bool,
+) -> dict[str, Timing]:
+    """Each of `calls` binds a contender to operands: `first`, or others like them."""
     if method == "single":
-        calls = {name: _call(f, first) for name, f in entrants.items()}
-        timings = time_calls(calls, cold)
-    else:
-        # No call finds its operands in the L2 if enough others have come between.
-        turn = min(-(-_ROTATION_BYTES // moved), _MOST_CALLS)
-        sets = [first, *(make() for _ in range(turn - 1 if cold else 0))]
-        order = [sets[i % len(sets)] for i in range(min(4 * turn, _MOST_CALLS))]
-        sequences = {name: [_call(f, s) for s in order] for name, f in entrants.items()}
-        timings = time_graphs(sequences, cold)
-    baseline = timings[operation.label]
+        return time_calls({name: bind(first) for name, bind in calls.items()}, cold)
+    # No call finds its operands in the L2 if enough others have come between.
+    turn = min(math.ceil(_ROTATION_BYTES / max(moved, 1)), _MOST_CALLS)
+    sets = [first, *(make() for _ in range(turn - 1 if cold else 0))]
+    order = [sets[i % len(sets)] for i in range(min(4 * turn, _MOST_CALLS))]
+    return time_graphs(
+        {name: list(map(bind, order)) for name, bind in calls.items()}, cold
+    )
+
+
+def rows_of(
+    timings: Mapping[str, Timing], against: str, conditions: Row, moved: float
+) -> list[Row]:
+    """The figures of calls that move that many bytes, each beside that of `against`."""
+    baseline = timings[against]
     return [
         {
             "kernel": name,
-            "n": first[-1].numel(),
-            "dtype": dtype_name(first[-1].dtype),
-            "method": method,
-            "cold": cold,
+            **conditions,
             **rates(moved, timing.median),
             "spread": timing.spread,
             "vs_torch": baseline.median / timing.median,
@@ -84,7 +103,7 @@ def sweep(settings: Mapping[Contender, Row], n: int) -> list[Row]:
     return [*(row | extra for row, extra in zip(rows, extras, strict=True)), baseline]
 
 
-def rates(moved: int, time_us: float) -> Row:
+def rates(moved: float, time_us: float) -> Row:
     """The bandwidth of moving that many bytes in that time, and its shares."""
     gb_per_s = moved / time_us / 1e3
     return {

@@ -13,11 +13,12 @@ if TYPE_CHECKING:
     from vecadd.plots import Picture
 
 TIMING_COLUMNS = (
-    *("kernel", "n", "dtype", "cold", "method"),
+    *("kernel", "sizes", "n", "dtype", "cold", "method"),
     *("time_us", "spread", "gb_per_s", "of_ceiling", "vs_torch", "verdict"),
 )
 # A condition that all rows share is stated once, under the table.
 _CONDITIONS: dict[str, Callable[[Any], str | None]] = {
+    "sizes": str,
     "n": lambda n: f"{size_label(n)} elements",
     "dtype": str,
     "method": {"single": "single calls", "graph": "calls replayed in a graph"}.get,
@@ -90,14 +91,16 @@ class Result:
     def _tables(self) -> list[Table]:
         keys = list(dict.fromkeys(key for row in self.rows for key in row))
         usual = TIMING_COLUMNS if "verdict" in keys else keys
+        unsaid = {"n", "dtype"} if any(r.get("sizes") for r in self.rows) else {"sizes"}
         shared = {
             key: describe(self.rows[0][key])
             for key, describe in _CONDITIONS.items()
             if key in keys and len({row.get(key) for row in self.rows}) == 1
         }
+        usual = [key for key in usual if key not in unsaid]
         columns = [key for key in self.columns or usual if key not in shared]
-        conditions = ", ".join(map(str, shared.values()))
-        notes = [self.origin + (f" Conditions: {conditions}." if shared else "")]
+        conditions = ", ".join(str(v) for k, v in shared.items() if k not in unsaid)
+        notes = [self.origin + (f" Conditions: {conditions}." if conditions else "")]
         notes += [self.remark] if self.remark else []
 
         rows = [
@@ -124,7 +127,7 @@ class Comparison(Result):
 
     _: KW_ONLY
     ceilings: Ceilings
-    operation: Operation = ADD
+    operation: Operation | None = ADD
 
     def plot(self, title: str | None = None) -> "Picture":
         """Bandwidth under the ceiling: bars for one size, and lines for several."""
@@ -136,12 +139,14 @@ class Comparison(Result):
         """Each contender, at the largest size, under the card's measured roof."""
         from vecadd.plots.roofline import draw_adds
 
-        if self.operation != ADD:
+        timed = self._timed().largest()
+        if self.operation != ADD and not timed.rows[0].get("flops"):
             raise ValueError(
-                "a roofline needs the FLOPs of an element, which are known only for "
-                "the add. Use .plot(), which draws the ceiling."
+                "a roofline needs the FLOPs of a call, which are known for the add, "
+                "and counted for code with inputs= that does some arithmetic on the "
+                "simulator. Use .plot(), which draws the ceiling."
             )
-        return draw_adds(self._timed().largest(), title)
+        return draw_adds(timed, title)
 
     def _timed(self) -> "Comparison":
         rows = [row for row in self.rows if "time_us" in row]

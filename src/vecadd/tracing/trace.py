@@ -1,16 +1,22 @@
 """What a kernel asks of memory, instruction by instruction."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
 from vecadd import simulator
-from vecadd.compiling.binary import names
-from vecadd.display import Row, Table
-from vecadd.kinds.kernel import Kernel, require_integer
-from vecadd.launching import simulate
+from vecadd.compiling.binary import Binary
+from vecadd.display import Code, Row, Table
+from vecadd.kinds.kernel import Kernel, dtype_for, preset_of
+from vecadd.kinds.options import refuse_given, require_integer
+from vecadd.launching.launch import Launch
+from vecadd.launching.routing import Route
+from vecadd.launching.simulated import lay_out, require_within_limit
+from vecadd.launching.views import own_bytes
+from vecadd.launching.workload import Inputs, Sizes, Workload, describe, most_elements
 from vecadd.simulator.banks import BankCounter, BankTally
 from vecadd.simulator.requests import SECTOR, RequestCounter, Tally
 
@@ -28,20 +34,32 @@ class Totals:
     widths: tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class _Traced:
+    binary: Binary
+    tallies: list[Tally]
+    banks: list[BankTally]
+    arrays: list[Row]
+
+
 @dataclass(frozen=True, repr=False)
 class Trace:
-    """The loads and stores of one simulated launch, counted from the PTX."""
+    """The loads and stores of simulated launches, counted from the PTX.
+
+    `n` is the elements of the largest array.
+    """
 
     label: str
     n: int
-    _tallies: tuple[Tally, ...]
-    _banks: tuple[BankTally, ...] = ()
+    _launches: tuple[_Traced, ...]
+    _subject: str
 
     @property
     def rows(self) -> list[Row]:
         """A dict for each instruction that ran, in the order of the PTX."""
         return [
-            {
+            self._numbered(k)
+            | {
                 "line": tally.instruction.line,
                 "instruction": tally.instruction.mnemonic,
                 "kind": tally.kind,
@@ -49,10 +67,26 @@ class Trace:
                 "width": tally.width,
                 "requests": tally.requests,
                 "sectors": tally.sectors,
-                "used": tally.bytes / (SECTOR * tally.sectors),
+                "used": tally.distinct / (SECTOR * tally.sectors),
             }
-            for tally in self._tallies
+            for k, launch in enumerate(self._launches)
+            for tally in launch.tallies
         ]
+
+    @property
+    def arrays(self) -> Table:
+        """For each argument: its bytes, and how many of them are read and written."""
+        rows = [
+            self._numbered(k) | row
+            for k, launch in enumerate(self._launches)
+            for row in launch.arrays
+        ]
+        note = (
+            f"The arrays of {self._subject}, simulated. A byte counts once in a column."
+        )
+        return Table(
+            rows, (*self._numbered(0), "array", "bytes", "read", "written"), [note]
+        )
 
     @property
     def loads(self) -> Totals:
@@ -68,8 +102,9 @@ class Trace:
     def shared(self) -> Table:
         """The accesses to shared memory, with one row for each line and kind."""
         rows: dict[object, Row] = {}
-        for tally in self._banks:
-            what = {
+        banks = ((k, t) for k, each in enumerate(self._launches) for t in each.banks)
+        for k, tally in banks:
+            what = self._numbered(k) | {
                 "line": tally.instruction.line,
                 "kind": tally.kind,
                 "width": tally.width,
@@ -79,18 +114,18 @@ class Trace:
             )
             row["requests"] += tally.requests
             row["wavefronts"] += tally.wavefronts
-        note = f"Shared memory in {self.label} on {self.n:,} elements, simulated."
-        columns = "line", "kind", "width", "requests", "wavefronts"
+        note = f"Shared memory in {self._subject}, simulated."
+        columns = *self._numbered(0), "line", "kind", "width", "requests", "wavefronts"
         return Table(list(rows.values()), columns, [note])
 
     def plot_banks(self) -> "Picture":
         """Draw the banks that one warp asks for, in its worst access to them."""
         from vecadd.plots.banks import draw_banks
 
-        if not self._banks:
+        if not (banks := [t for each in self._launches for t in each.banks]):
             raise ValueError(f"{self.label} does not use shared memory")
         worst = max(
-            self._banks,
+            banks,
             key=lambda t: (
                 t.wavefronts / t.requests / max(t.width, 4),
                 t.kind == "load",
@@ -98,13 +133,20 @@ class Trace:
         )
         return draw_banks(self.label, worst.kind, worst.width, worst.first)
 
-    def plot(self, array: str = "a") -> "Picture":
-        """Draw the bytes of `array` that each lane of one warp touches."""
+    def plot(self, array: str | None = None) -> "Picture":
+        """Draw the bytes of `array` that each lane of one warp touches.
+
+        By default it is the first array that is loaded from.
+        """
         from vecadd.plots.access import Request, draw_requests
 
+        if array is None:
+            loaded = (row["array"] for row in self.arrays.rows if row["read"])
+            array = next(loaded, "a")
+        tallies = self._tallies
         requests = [
             Request(t.kind, t.instruction.line, t.width, t.first)
-            for t in self._tallies
+            for t in tallies
             if t.buffer == array
         ]
         if not requests:
@@ -114,6 +156,25 @@ class Trace:
                 f"it touches {', '.join(touched) or 'none'}"
             )
         return draw_requests(self.label, array, requests)
+
+    def ptx(self, launch: int = 1) -> Code:
+        """The PTX that the launch of that number ran."""
+        return self._binary(launch).ptx_listing()
+
+    def sass(self, launch: int = 1) -> Code:
+        """Its machine code."""
+        return self._binary(launch).sass_listing()
+
+    def _binary(self, launch: int) -> Binary:
+        require_integer("launch", launch, 1, len(self._launches))
+        return self._launches[launch - 1].binary
+
+    @property
+    def _tallies(self) -> list[Tally]:
+        return [tally for launch in self._launches for tally in launch.tallies]
+
+    def _numbered(self, k: int) -> Row:
+        return {"launch": k + 1} if len(self._launches) > 1 else {}
 
     def __repr__(self) -> str:
         return repr(self._table())
@@ -131,9 +192,18 @@ class Trace:
         )
 
     def _table(self) -> Table:
-        columns = "line", "instruction", "array", "width", "requests", "sectors", "used"
+        columns = (
+            *self._numbered(0),
+            "line",
+            "instruction",
+            "array",
+            "width",
+            "requests",
+            "sectors",
+            "used",
+        )
         note = (
-            f"{self.label} on {self.n:,} elements, simulated at the level of PTX. "
+            f"{self._subject}, simulated at the level of PTX. "
             "Width is bytes per lane; used is the share of the sectors' bytes that "
             "was asked for."
         )
@@ -141,53 +211,89 @@ class Trace:
 
 
 def trace(
-    kernel: Kernel, n: int = 256, *, dtype: torch.dtype | None = None, offset: int = 0
+    kernel: Kernel | Callable[..., Any],
+    n: int | None = None,
+    *,
+    dtype: torch.dtype | None = None,
+    offset: int | None = None,
+    inputs: Inputs | None = None,
+    sizes: Sequence[Sizes] | None = None,
 ) -> Trace:
     """Run `kernel` on the simulator, and count its requests and sectors.
 
-    The arrays hold zeros, and start `offset` elements past a 128-byte boundary.
-    They reach the kernel as they are, so one that needs more alignment faults.
+    With `inputs`, it is any function that launches kernels, and runs on a copy of them.
+
+    Without, it is an elementwise kernel. Its arrays hold `n` zeros, 256 by default, and
+    start `offset` elements past a 128-byte boundary. They reach the kernel as they are,
+    so one that needs more alignment faults.
     """
+    if inputs is not None:
+        refuse_given("with inputs=", n=n, dtype=dtype, offset=offset)
+        return _trace_call(Workload(kernel, inputs), sizes)
+    refuse_given("without inputs=", sizes=sizes)
     if not isinstance(kernel, Kernel):
         raise TypeError(
-            f"trace takes a kernel such as vecadd.kernels.naive, a CudaKernel or a "
-            f"TritonKernel, but was given {kernel!r}"
+            "trace takes a kernel such as vecadd.kernels.naive, a CudaKernel or a "
+            f"TritonKernel, or a function with its inputs=, but was given {kernel!r}"
         )
+    n, offset = 256 if n is None else n, 0 if offset is None else offset
     require_integer("n", n, 1, 2**63 - 1)
     require_integer("offset", offset, 0, 255)
-    simulate.require_within_limit(n)
-    return trace_launch(kernel.label, n, *lay_out(kernel, n, dtype, offset))
+    require_within_limit(n)
+    dtype = dtype_for(kernel, dtype)
+    launch = preset_of(kernel).launch(n, dtype, offset=offset, device="cpu")
+    return trace_launch(kernel.label, n, launch)
 
 
-def lay_out(
-    kernel: Kernel, n: int, dtype: torch.dtype | None, offset: int
-) -> tuple[simulator.Launch, simulator.Memory]:
-    """The launch that `trace` watches, and its arrays."""
-    dtype = kernel._dtype(dtype)
-    memory = simulator.Memory()
-    size = dtype.itemsize
-    addresses = [
-        memory.map(name, np.zeros(n * size, np.uint8), offset * size)
-        for name in names(kernel.operation.inputs + 1)
-    ]
-    return kernel._plan(dtype, n, addresses).simulated(addresses, n), memory
+def trace_launch(label: str, n: int, launch: Launch) -> Trace:
+    """The same, for one launch on `n` elements."""
+    return Trace(label, n, (_watch(launch),), f"{label} on {n:,} elements")
 
 
-def trace_launch(
-    label: str, n: int, launch: simulator.Launch, memory: simulator.Memory
-) -> Trace:
-    """The same, for a launch that is already laid out."""
-    requests, banks = RequestCounter(), BankCounter()
+def _trace_call(workload: Workload, sizes: Sequence[Sizes] | None) -> Trace:
+    chosen, *more = workload.chosen(sizes)
+    if more:
+        raise ValueError("a trace is of one call, so give it one set of sizes")
+    if workload.size_names or not callable(workload.inputs):
+        require_within_limit(workload.elements(chosen))
+    launches, n = [], 0
+
+    def take(launch: Launch) -> None:
+        nonlocal n
+        require_within_limit(n := max(n, most_elements(launch.tensors)))
+        launches.append(_watch(launch))
+
+    workload.call(chosen, Route(take))
+    subject = workload.label + (f" with {describe(chosen)}" if chosen else "")
+    return Trace(workload.label, n, tuple(launches), subject)
+
+
+def _watch(launch: Launch) -> _Traced:
+    requests, banks, simulated = RequestCounter(), BankCounter(), lay_out(launch)
+    touched = {
+        (buffer, kind): np.zeros(buffer.size, bool)
+        for buffer in simulated.buffers
+        for kind in ("load", "store")
+    }
 
     def observe(access: simulator.Access, buffer: simulator.Buffer) -> None:
         requests(access, buffer)
         banks(access, buffer)
+        if (marks := touched.get((buffer, access.kind))) is not None:
+            starts = access.addresses - buffer.address
+            marks[starts[:, None] + np.arange(access.width)] = True
 
-    simulator.run(launch, memory, observe)
-    place = launch.program.instructions.index
-    return Trace(
-        label,
-        n,
-        tuple(sorted(requests.tallies.values(), key=lambda t: place(t.instruction))),
-        tuple(sorted(banks.tallies.values(), key=lambda t: place(t.instruction))),
+    simulated.run(observe)
+    place = {each: k for k, each in enumerate(launch.binary.program.instructions)}
+    arrays = [
+        {"array": buffer.name, "bytes": own_bytes(x)}
+        | {"read": int(touched[buffer, "load"].sum())}
+        | {"written": int(touched[buffer, "store"].sum())}
+        for buffer, x in simulated.buffers.items()
+    ]
+    return _Traced(
+        launch.binary,
+        sorted(requests.tallies.values(), key=lambda t: place[t.instruction]),
+        sorted(banks.tallies.values(), key=lambda t: place[t.instruction]),
+        arrays,
     )

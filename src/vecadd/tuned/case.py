@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from vecadd.launching.views import past_boundary
 from vecadd.tuned.axes import Axis, simplify
 
 PACK = 16  # bytes
@@ -24,7 +25,11 @@ class Case:
     @classmethod
     def of(cls, a: Tensor, b: Tensor, c: Tensor) -> "Case":
         """That of these tensors. Only the low bits of their addresses count."""
-        bytes_past = a.data_ptr() % PACK, b.data_ptr() % PACK, c.data_ptr() % LINE
+        bytes_past = (
+            past_boundary(a) % PACK,
+            past_boundary(b) % PACK,
+            past_boundary(c) % LINE,
+        )
         starts = [count // c.itemsize for count in bytes_past]
         return cls(c.dtype, simplify(a, b, c), dict(zip("abc", starts, strict=True)))
 

@@ -8,10 +8,12 @@ from torch import Tensor
 
 from vecadd.compiling.binary import Binary
 from vecadd.compiling.nvrtc import ELEMENTS
-from vecadd.compiling.template import Template
+from vecadd.launching.launch import Launch
+from vecadd.simulator import Shape
 from vecadd.tuned import kernels
 from vecadd.tuned.axes import encode
 from vecadd.tuned.case import LINE, Case
+from vecadd.tuned.template import Template
 
 _LARGE = 2**26  # bytes in one array
 _LONG_ROW = 64  # packs; in a shorter row, too many of them hang over an end
@@ -39,6 +41,18 @@ class Choice:
         words = [str(o).lower() if isinstance(o, bool) else o for o in self.options]
         arguments = ", ".join(map(str, [ELEMENTS[self.dtype], *words]))
         return self.kernel.binary(arguments, arch)
+
+    def launch(self, a: Tensor, b: Tensor, c: Tensor, arch: int) -> Launch:
+        """What it launches on those operands."""
+        tensors, names = ((b, a, c), "bac") if self.swapped else ((a, b, c), "abc")
+        return Launch(
+            self.binary(arch),
+            Shape(self.grid),
+            Shape(self.block),
+            (*tensors, self.last),
+            dependent=True,
+            aliases=tuple(names),
+        )
 
 
 def choose(a: Tensor, b: Tensor, c: Tensor) -> Choice:

@@ -7,25 +7,23 @@ recognised by the guards that torch.compile uses, which do the asking in C++.
 """
 
 from collections.abc import Callable
-from functools import cache
 
 from torch import Tensor
 
-from vecadd import simulator
-from vecadd.compiling.binary import BOOK_ARCH, Binary
 from vecadd.kinds import operands
-from vecadd.launching import driver, overlap, simulate
+from vecadd.launching import driver, simulated, views
+from vecadd.launching.routing import current_route, submit
 from vecadd.launching.torch_private import (
     TensorGuards,
     increment_version,
     never_compile,
 )
 from vecadd.tuned import shapes
-from vecadd.tuned.choice import Choice, choose
+from vecadd.tuned.choice import choose
 
 _MOST_SIZES, _MOST_OF_A_SIZE = 4096, 32
 # The driver's function, its grid and last argument, and whether it takes b first.
-_Launch = tuple[Callable[..., None], int, bytes, bool]
+_Ready = tuple[Callable[..., None], int, int | bytes, bool]
 
 
 class Prepared:
@@ -35,18 +33,18 @@ class Prepared:
         shapes.validate(a, b, out)
         operands.validate_device(a)
         if a.is_cpu:
-            simulate.require_within_limit(shapes.count(a, b))
+            simulated.require_within_limit(shapes.count(a, b))
         if out is not None:
             operands.validate_aliasing((a, b), out)
         c = shapes.allocate(a, b) if out is None else out
         self.matches = _recogniser(a, b, out)
         self.has_gradients = a.requires_grad or b.requires_grad or c.requires_grad
         self._result = tuple(c.shape), c.stride()
-        self._on_gpu = c.is_cuda and c.numel() > 0
-        self._spans = tuple(overlap.span(x) * x.itemsize for x in (a, b, c))
+        self._on_gpu = views.on_gpu(c) and c.numel() > 0
+        self._spans = tuple(views.span(x) * x.itemsize for x in (a, b, c))
         self._like_c = [(x.shape, x.stride()) == self._result for x in (a, b)]
         # By the low bits of the three addresses, which the choice depends on too.
-        self._launches: dict[int, _Launch] = {}
+        self._launches: dict[int, _Ready] = {}
 
     def run(self, a: Tensor, b: Tensor, c: Tensor | None) -> Tensor:
         """`a + b`, in `c` or in a new tensor. No gradient is recorded."""
@@ -68,14 +66,13 @@ class Prepared:
             try:
                 launch, grid, last, swapped = self._launches[bits]
             except KeyError:
-                self._launches[bits] = _ready(choose(a, b, c), c.get_device())
+                self._launches[bits] = _ready(a, b, c)
                 launch, grid, last, swapped = self._launches[bits]
             if swapped:
                 pa, pb = pb, pa
             launch(grid, pa, pb, pc, last)
         elif c.numel():
-            memory, addresses = simulate.map_operands((a, b, c))
-            simulator.run(simulated(choose(a, b, c), addresses), memory)
+            submit(choose(a, b, c).launch(a, b, c, current_route().target.arch))
         return c
 
 
@@ -125,15 +122,6 @@ def _plain(x: Tensor) -> Tensor:
     return x if type(x) in shapes.PLAIN else x.as_subclass(Tensor)
 
 
-def simulated(choice: Choice, addresses: list[int]) -> simulator.Launch:
-    """That launch, on `a`, `b` and `c` at those addresses in the simulator."""
-    a, b, c = addresses
-    inputs = (b, a) if choice.swapped else (a, b)
-    arguments = *inputs, c, int.from_bytes(choice.last, "little")
-    program = choice.binary(BOOK_ARCH).program
-    return simulator.Launch(program, choice.grid, choice.block, arguments)
-
-
 def _recogniser(a: Tensor, b: Tensor, out: Tensor | None) -> Callable[..., bool]:
     """A test of `(a, b, out)` for the type, dtype, device, layout and requires_grad.
 
@@ -154,16 +142,11 @@ def _recogniser(a: Tensor, b: Tensor, out: Tensor | None) -> Callable[..., bool]
     return lambda a, b, out: is_a(a) and is_b(b) and is_out(out)
 
 
-def _ready(choice: Choice, device: int) -> _Launch:
-    binary = choice.binary(driver.arch_of(device))
-    function = _load(binary, device, choice.block, len(choice.last))
-    return function.launch, choice.grid, choice.last, choice.swapped
-
-
-@cache
-def _load(binary: Binary, device: int, block: int, last: int) -> driver.Function:
-    parameters = f"Q Q Q {last}s"
-    return driver.Function(binary, device, block, dependent=True, parameters=parameters)
+def _ready(a: Tensor, b: Tensor, c: Tensor) -> _Ready:
+    choice, device = choose(a, b, c), c.get_device()
+    launch = choice.launch(a, b, c, driver.arch_of(device))
+    function = driver.function_of(launch, device)
+    return function.launch, choice.grid, driver.unpacked(choice.last), choice.swapped
 
 
 never_compile(find, prepare, Prepared.run)

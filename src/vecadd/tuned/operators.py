@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from vecadd.launching import torch_private
 
@@ -69,9 +68,7 @@ def _is_followed(x: Tensor) -> bool:
     # A compiled graph can enter a forward level that Python knows nothing of, so the
     # tensor itself is asked. A tracer must not record the asking.
     with torch_private.unrecorded():
-        return (
-            not x.is_inference() and forward_ad.unpack_dual(x, level=0)[1] is not None
-        )
+        return not x.is_inference() and torch_private.unpack_dual(x, 0)[1] is not None
 
 
 def _add_fake(a: Tensor, b: Tensor) -> Tensor:

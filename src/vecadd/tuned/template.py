@@ -1,14 +1,15 @@
-"""A CUDA kernel template of our own, with any parameters, and headers beside it."""
+"""A CUDA kernel template of our own, which is given all its arguments."""
 
-import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 
-from vecadd.compiling import cuda_source, nvrtc
+from vecadd.compiling import lexing, nvrtc
 from vecadd.compiling.binary import Binary
+from vecadd.compiling.cuda_source import Declaration, find_kernel
 from vecadd.compiling.source_file import read_source
 from vecadd.display import Code
+from vecadd.records.fingerprint import circumstances, identity
 
 
 @dataclass(frozen=True)
@@ -23,26 +24,21 @@ class Template:
         """The kernel's file."""
         return read_source(self.path)
 
+    @cached_property
+    def declaration(self) -> Declaration:
+        """What is compiled of that file, and of its headers."""
+        return find_kernel(self.source, self.name, self.path.parent)
+
     def binary(self, arguments: str, arch: int) -> Binary:
         """The kernel with these template arguments, compiled at the first asking."""
-        return _instantiate(self, arguments, arch)
-
-    def _identity(self) -> object:
-        return self.name, _tokens(self.path)
+        return nvrtc.build(self.declaration, f"{self.name}<{arguments}>", arch)
 
 
-@cache
-def _instantiate(template: Template, arguments: str, arch: int) -> Binary:
-    source, path = str(template.source), template.path
-    header = f"#include <cuda_{'bf16' if 'bfloat' in arguments else 'fp16'}.h>\n"
-    expression = f"{template.name}<{arguments}>"
-    built = nvrtc.compile_kernel(
-        source, path.name, header, expression, arch, [f"-I{path.parent}"]
-    )
-    return Binary(source, *built, max_length=2**63 - 1)
+@identity.register
+def _identity(template: Template) -> object:
+    return template.name, lexing.tokens(template.declaration.text)
 
 
-def _tokens(path: Path) -> list[object]:
-    source = read_source(path)
-    headers = re.findall(r'(?m)^#include "(.+)"', source)
-    return [cuda_source.tokens(source), *(_tokens(path.parent / h) for h in headers)]
+@circumstances.register
+def _circumstances(template: Template) -> list[object]:
+    return [nvrtc.OPTIONS]

@@ -1,79 +1,115 @@
-"""Runs a kernel on the cases that expose bugs, and keeps one finding for each cause."""
+"""The lengths, values and offsets that expose bugs in an elementwise kernel."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import torch
 
-from vecadd.checking import values
-from vecadd.checking.diagnosis import diagnose, output_errors
-from vecadd.checking.trial import Case, Trial, attempt
-from vecadd.compiling.binary import Plan, names
+from vecadd import simulator
+from vecadd.checking.advice import advise
+from vecadd.checking.diagnosis import diagnose
+from vecadd.checking.elementwise import values
+from vecadd.checking.elementwise.large import sweep_large
+from vecadd.checking.elementwise.stretch import Stretch
+from vecadd.checking.findings import bisect
+from vecadd.checking.results import output_errors
+from vecadd.checking.search import Search
+from vecadd.checking.trial import Setup, Trial, busy_blocks
 from vecadd.display.report import Finding
-from vecadd.kinds.cuda_kernel import CudaKernel
-from vecadd.kinds.kernel import Kernel
+from vecadd.kinds.cuda_preset import CudaPreset
+from vecadd.kinds.kernel import Kernel, preset_of
+from vecadd.kinds.operation import ADD
+from vecadd.simulator.numbers import Array
 
 # A launch that takes more steps than this, and more for each element, is endless.
 _ENDLESS_STEPS, _STEPS_AN_ELEMENT = 30_000, 200
 _BUDGET = 60_000  # steps for the sweep of lengths, which is about two seconds
 _MOST_ELEMENTS = 2**19  # in a launch that runs all its blocks
 _WIDEST = 16  # bytes in one access
-# What goes wrong after one of these is, as a rule, its doing.
-_EXPLAINS = {
-    "race": ("wrong-result", "unwritten"),
-    "input-modified": ("wrong-result", "unwritten", "race"),
-}
 
 
-class Search:
-    """The state of one check on the simulator."""
+class LengthSearch(Search):
+    """For `kernel` on `dtype`. On a GPU it also gets the lengths to be `timed`."""
 
-    def __init__(self, kernel: Kernel, dtype: torch.dtype) -> None:
-        self.kernel, self.dtype = kernel, dtype
+    def __init__(
+        self, kernel: Kernel, dtype: torch.dtype, timed: Iterable[int] = ()
+    ) -> None:
+        super().__init__(kernel.label)
+        self.kernel, self.dtype, self._timed = kernel, dtype, timed
+        self.preset = preset_of(kernel)
         kinds = values.NUMPY[dtype], kernel.operation.inputs
         self.ordinary, self.awkward = values.ordinary(*kinds), values.awkward(*kinds)
-        self.per_block = kernel._per_block
-        self.found: dict[tuple[str, str], Finding] = {}
-        self.unchecked: list[str] = []
+        self.per_block = self.preset.per_block
         self.clean: list[int] = []  # the lengths at which nothing went wrong
         self.typical: Trial | None = None  # a clean trial of whole blocks
+        binary = self.preset.launch(16, dtype).binary
+        self.binaries[binary] = None
+        self._names = [p.name for p in binary.parameters]
+        self._is_cuda = isinstance(self.preset, CudaPreset)
 
-    @property
-    def findings(self) -> list[Finding]:
-        """What has been found, less the likely consequences of other findings."""
-        errors = {kind for severity, kind in self.found if severity == "error"}
-        hidden = {kind for cause in errors for kind in _EXPLAINS.get(cause, ())}
-        return [
-            finding
-            for (severity, kind), finding in self.found.items()
-            if kind not in hidden
-            and (severity == "error" or not errors or kind != "race")
-        ]
+    def simulate(self) -> None:
+        self.sweep_lengths()
+        sound = not self.failed
+        if self.clean and ("error", "endless") not in self.found:
+            self.sweep_values()
+            self.sweep_offsets()
+        if not sound:
+            return self.unchecked.append("Huge lengths, until these errors are mended.")
+        if not self.failed:
+            self.try_in_place()
+        sweep_large(self)
+        code = (
+            self.preset.declaration.text if isinstance(self.preset, CudaPreset) else ""
+        )
+        for finding in advise(self.typical, code) if self.typical else []:
+            self.keep(finding)
 
-    @property
-    def failed(self) -> bool:
-        """Whether there is an error so far."""
-        return any(severity == "error" for severity, _ in self.found)
+    def for_the_gpu(self, below: int) -> Iterator[tuple[Setup, str]]:
+        lengths = [*self.lengths(), 2**20 + 3]
+        cases = [self.case(n) for n in lengths]
+        cases += [self.case(n, self.awkward) for n in (8191, 8192)]
+        shift = self.preset.alignment(self.dtype) // self.dtype.itemsize
+        count = len(self.ordinary) + 1
+        alone = [tuple(shift * (j == k) for j in range(count)) for k in range(count)]
+        for offsets in (*alone, (shift,) * count):
+            cases += [self.case(n, offsets=offsets) for n in self.few_of(lengths)]
+        cases += [replace(self.case(n), blocks=()) for n in self._timed]
+        for case in cases:
+            if case.n < below:
+                views = case.views(self._names)
+                yield case.setup, views and f", on {views}"
 
-    def keep(self, finding: Finding) -> None:
-        """Note a finding, unless one of its kind came first."""
-        self.found.setdefault((finding.severity, finding.kind), finding)
+    def why_no_rule(self, error: simulator.UnsupportedInstruction) -> str:
+        if self.kernel.operation != ADD and ".approx" in error.instruction:
+            return " It runs approximate functions only for an operation with an rtol."
+        return ""
 
-    def plan(self, n: int) -> Plan:
-        """The kernel's launch on `n` aligned elements."""
-        return self.kernel._plan(self.dtype, n, self.kernel._aligned)
+    def case(
+        self, n: int, pattern: Sequence[Array] = (), offsets: tuple[int, ...] = ()
+    ) -> Stretch:
+        """Of ordinary numbers, unless another pattern is given."""
+        return Stretch(self.preset, n, tuple(pattern) or self.ordinary, offsets)
 
-    def attempt(self, case: Case, max_steps: int | None = None) -> Trial:
-        """Run one case."""
-        steps = max_steps or _ENDLESS_STEPS + _STEPS_AN_ELEMENT * min(case.n, 1000)
-        return attempt(self.kernel, self.dtype, case, steps)
+    def attempt(self, case: Stretch) -> Trial:
+        """Run one case.
+
+        Most blocks of a fixed grid have nothing to do on a short array. The last one
+        stands for them all, unless that leaves some element unwritten.
+        """
+        steps = _ENDLESS_STEPS + _STEPS_AN_ELEMENT * min(case.n, 1000)
+        busy = replace(case.setup, blocks=lambda x: busy_blocks(x, case.n, 4096))
+        trial = self.run(busy, steps)
+        if trial.error or trial.runs[0].whole:
+            return trial
+        written = len(np.unique(trial.stored(trial.returned).elements))
+        return trial if written == case.n else self.run(case.setup, steps)
 
     def lengths(self) -> list[int]:
         """Every tail, at the start and round the ends of warps and blocks."""
-        plan = self.plan(16 * self.per_block)
-        each = max(1, self.per_block // plan.block)
+        launch = self.preset.launch(16 * self.per_block, self.dtype)
+        each = max(1, self.per_block // launch.block.size)
         reach = min(max(each, 8), 32)
         lengths = set(range(1, 2 * reach + 3))
         lengths |= set(range(self.per_block - reach, self.per_block + reach + 2))
@@ -81,11 +117,11 @@ class Search:
             32,
             256,
             32 * each,
-            plan.block,
+            launch.block.size,
             *(k * self.per_block for k in (2, 3, 4, 8)),
         ]
-        if self.fixed_grid:  # where a loop goes round again
-            edges += [k * plan.grid * self.per_block for k in (1, 2)]
+        if self.preset.fixed:  # where a loop goes round again
+            edges += [k * launch.grid.size * self.per_block for k in (1, 2)]
         lengths |= {edge + d for edge in edges for d in (-1, 0, 1)}
         lengths |= {5 * self.per_block // 2 + 3, 4 * self.per_block + 13}
         return sorted(n for n in lengths if 0 < n <= _MOST_ELEMENTS)
@@ -93,14 +129,9 @@ class Search:
     def few_of(self, lengths: list[int]) -> list[int]:
         """Those of `lengths` that are worth trying at each offset."""
         wanted = [2 * self.per_block]
-        if isinstance(self.kernel, CudaKernel):  # Triton would compile for each one
+        if self._is_cuda:  # Triton would compile for each one
             wanted += [1, 3, 8, 17, self.per_block + 5]
         return sorted({min(lengths, key=lambda n: abs(n - k)) for k in wanted})
-
-    @property
-    def fixed_grid(self) -> bool:
-        """Whether the grid stays the same as the arrays grow."""
-        return getattr(self.kernel, "grid", None) is not None
 
     def sweep_lengths(self) -> None:
         """Ordinary numbers, at each length in turn."""
@@ -111,12 +142,12 @@ class Search:
             if spent > _BUDGET and n not in essential:
                 skipped = skipped or n
                 continue
-            trial = self.attempt(Case(n, self.ordinary))
+            trial = self.attempt(case := self.case(n))
             spent += trial.steps
             findings = diagnose(trial)
             for finding in findings:
                 if (finding.severity, finding.kind) not in self.found:
-                    self.keep(self._shortest(finding, trial.case, previous))
+                    self.keep(self._shortest(finding, case, previous))
             if any(finding.kind == "endless" for finding in findings):
                 return
             if all(finding.severity != "error" for finding in findings):
@@ -137,12 +168,14 @@ class Search:
         pattern = self.awkward
         longest = max(self.clean)
         n = 8192 if longest >= 2048 else longest
-        cases = [Case(n, pattern)]
+        cases = [self.case(n, pattern)]
         # Only a few elements go through a tail, so it gets the likeliest pairs in turn:
         # signed zeros, a tie and a near one, subnormals, an overflow, infinities, NaN.
         likeliest = (25, 26, 54, 78, 250, 300, 450, 500, 501, 528)
         tail = max(n for n in self.clean if n == self.clean[0] or (n % 2 and n < 8))
-        cases += [Case(tail, tuple(x[k : k + 1] for x in pattern)) for k in likeliest]
+        cases += [
+            self.case(tail, tuple(x[k : k + 1] for x in pattern)) for k in likeliest
+        ]
         for case in cases:
             trial = self.attempt(case)
             for finding in diagnose(trial):
@@ -155,7 +188,7 @@ class Search:
     def sweep_offsets(self) -> None:
         """Each pointer, and then several, as far off a boundary as is allowed."""
         item = self.dtype.itemsize
-        step = self.kernel._alignment(self.dtype) // item
+        step = self.preset.alignment(self.dtype) // item
         shifts = range(step, max(_WIDEST // item, step) + 1, step)
         lengths, count = self.few_of(self.clean), len(self.ordinary) + 1
         for shift in shifts:
@@ -163,40 +196,40 @@ class Search:
                 product((0, shift), repeat=count), key=lambda o: (sum(o), o[::-1])
             )
             # Pairs are tried only once, and not where each would be compiled for.
-            pairs = shift == step and isinstance(self.kernel, CudaKernel)
+            pairs = shift == step and self._is_cuda
             moved = (1, 2, count) if pairs else (1, count)
             for offsets in (o for o in choices if sum(o) // shift in moved):
-                cases = (Case(n, self.ordinary, offsets) for n in lengths)
+                cases = (self.case(n, offsets=offsets) for n in lengths)
                 if failure := self._first_error(cases):
-                    shorter = (Case(n, self.ordinary, offsets) for n in self.clean)
+                    shorter = (self.case(n, offsets=offsets) for n in self.clean)
                     finding = self._first_error(shorter) or failure
-                    views = Case(1, self.ordinary, offsets).views
+                    views = self.case(1, offsets=offsets).views(self._names)
                     self.keep(replace(finding, what=f"on {views}, {finding.what}"))
                     return
 
     def try_in_place(self) -> None:
         """The output is each input in turn, as the operand rules allow."""
         n = max(n for n in self.clean if n <= max(self.clean[0], 3 * self.per_block))
-        for array in names(len(self.ordinary)) if self.kernel._allows_aliasing else "":
-            trial = self.attempt(Case(n, self.ordinary, in_place=array))
+        for k in range(len(self.ordinary) * self.preset.allows_aliasing):
+            trial = self.attempt(replace(self.case(n), in_place=k))
             for finding in [] if trial.error else output_errors(trial)[:1]:
                 why = (
                     "The kernel is right only while its output is apart from its "
                     "inputs. Load all that a thread needs before storing, or declare "
                     "the pointers __restrict__, and such calls will go through a copy."
                 )
-                what = f"when out is {array}, {finding.what}"
+                what = f"when out is {self._names[k]}, {finding.what}"
                 self.keep(
                     replace(
                         finding, severity="warning", kind="in-place", what=what, why=why
                     )
                 )
 
-    def _first_error(self, cases: Iterable[Case]) -> Finding | None:
+    def _first_error(self, cases: Iterable[Stretch]) -> Finding | None:
         findings = (f for case in cases for f in diagnose(self.attempt(case)))
         return next((f for f in findings if f.severity == "error"), None)
 
-    def _shortest(self, finding: Finding, case: Case, passing: int) -> Finding:
+    def _shortest(self, finding: Finding, case: Stretch, passing: int) -> Finding:
         def probe(n: int) -> Finding | None:
             findings = diagnose(self.attempt(replace(case, n=n)))
             same = (
@@ -208,26 +241,12 @@ class Search:
 
         return bisect(probe, passing, finding)
 
-    def _alone(self, finding: Finding, case: Case) -> Finding:
+    def _alone(self, finding: Finding, case: Stretch) -> Finding:
         """The same failure at the shortest length that its pair of values shows at."""
         if finding.kind != "wrong-result" or finding.byte is None:
             return finding
         pair = case.inputs(np.array([finding.byte // self.dtype.itemsize]))
         return (
-            self._first_error(Case(n, pair) for n in self.clean if n < case.n)
+            self._first_error(self.case(n, pair) for n in self.clean if n < case.n)
             or finding
         )
-
-
-def bisect(
-    probe: Callable[[int], Finding | None], passing: int, finding: Finding
-) -> Finding:
-    """The finding at the length, above `passing`, where `probe` starts to give one."""
-    failing = finding.length or 0
-    while failing - passing > 1:
-        middle = (passing + failing) // 2
-        if found := probe(middle):
-            failing, finding = middle, found
-        else:
-            passing = middle
-    return finding

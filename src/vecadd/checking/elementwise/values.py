@@ -1,4 +1,4 @@
-"""Inputs that expose wrong arithmetic, and the results that they should give."""
+"""Inputs that expose wrong arithmetic, and the usual cause of each wrong result."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -17,7 +17,6 @@ NUMPY = {
     torch.float32: DTYPES["f32"],
     torch.float64: DTYPES["f64"],
 }
-POISON = 0xFF  # in every byte, it is a NaN of every type
 # A prime, so that an index that is off by a power of two meets other values.
 _PERIOD = 8191
 
@@ -52,28 +51,15 @@ def awkward(dtype: np.dtype[Any], inputs: int = 2) -> tuple[Array, ...]:
     )
 
 
-def expected(operation: Operation, inputs: Sequence[Array]) -> Array:
-    """What the operation's reference gives."""
-    result = operation._expected(*map(_tensor, inputs)).contiguous()
-    return result.view(torch.uint8).numpy().view(inputs[0].dtype)
-
-
-def wrong(operation: Operation, actual: Array, inputs: Sequence[Array]) -> Array:
-    """Where `actual` will not do as the operation's result."""
-    if not len(actual):
-        return np.zeros(0, bool)
-    return operation._wrong(_tensor(actual), *map(_tensor, inputs)).numpy()
-
-
-def _tensor(x: Array) -> torch.Tensor:
+def tensor(x: Array) -> torch.Tensor:
+    """A copy."""
     dtype = next(key for key, value in NUMPY.items() if value == x.dtype)
     return torch.from_numpy(x.copy().view(np.uint8)).view(dtype)
 
 
-def show(value: Any) -> str:
-    """A number, with enough digits to tell it from its neighbours."""
-    digits = {2: 5, 4: 9, 8: 17}[value.dtype.itemsize]
-    return f"{float(value):.{digits}g}"
+def array(x: torch.Tensor) -> Array:
+    """The other way."""
+    return x.reshape(-1).clone().view(torch.uint8).numpy().view(NUMPY[x.dtype])
 
 
 def why_not(operation: Operation, inputs: Sequence[Any], right: Any, got: Any) -> str:
@@ -93,7 +79,7 @@ def why_not(operation: Operation, inputs: Sequence[Any], right: Any, got: Any) -
         )
     if abs(float(got) - numbers[-1]) > 0.05 * max(map(abs, numbers)):
         return "Either the formula differs, or the accesses do not use the same index."
-    if operation._exact:
+    if not (operation.rtol or operation.atol):
         return (
             "It is off only in its last digits, as when steps are rounded otherwise "
             "than in PyTorch. If that will do, give the operation an rtol and an atol."

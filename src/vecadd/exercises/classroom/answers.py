@@ -7,7 +7,7 @@ from pathlib import Path
 from vecadd.compiling.errors import CompileError
 from vecadd.compiling.source_file import read_source
 from vecadd.exercises.classroom import notebooks
-from vecadd.exercises.exercise import Exercise
+from vecadd.exercises.exercise import Exercise, answer_name
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,14 @@ def find_answer(student: Student, exercise: Exercise) -> Answer | None:
 
     It is a ValueError if they have two, or if theirs may be in a damaged file.
     """
-    is_cuda = exercise._file_name.endswith(".cu")
+    is_cuda = answer_name(exercise).endswith(".cu")
     attempts: dict[str, Answer] = {}
     untouched = damaged = None
     for path, where in student.files.items():
         try:
             if _is_notebook(path):
                 found = notebooks.definitions(path, exercise.name, is_cuda)
-            elif path.name.lower() == exercise._file_name:
+            elif path.name.lower() == answer_name(exercise):
                 found = [(text := str(read_source(path)), text)]
             else:
                 continue

@@ -14,9 +14,10 @@ from typing import cast
 from vecadd import exercises
 from vecadd.compiling.errors import CompileError, ToolchainError
 from vecadd.exercises.classroom.answers import Answer
-from vecadd.exercises.exercise import Exercise, KernelExercise
+from vecadd.exercises.exercise import Exercise, KernelExercise, answer_name, load_answer
 from vecadd.kinds.cuda_cell import cuda_cell, parse_cuda_line, split_cuda_cell
 from vecadd.kinds.cuda_kernel import CudaKernel
+from vecadd.kinds.kernel import preset_of
 from vecadd.kinds.launch_options import launch_options
 
 Verdict = tuple[str, str]  # the status, and why it is not a pass
@@ -82,10 +83,11 @@ def _load(exercise: Exercise, text: str) -> object:
     if isinstance(exercise, KernelExercise) and (parts := split_cuda_cell(text)):
         options = launch_options(parse_cuda_line(parts[0]))
         return CudaKernel(cuda_cell(parts[1]), **options, operation=exercise.operation)
-    path = Path.cwd() / exercise._file_name
+    path = Path.cwd() / answer_name(exercise)
     path.write_text(text, encoding="utf-8")
     if isinstance(exercise, KernelExercise):  # earlier tries may stand beside it
         with suppress(CompileError):
-            (kernel := exercise._load(path, name=exercise.name)).ptx()
+            kernel = load_answer(exercise, path, name=exercise.name)
+            preset_of(kernel).launch(16, kernel.dtypes[0])
             return kernel
-    return exercise._load(path)
+    return load_answer(exercise, path)

@@ -6,10 +6,11 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from vecadd.compiling import cuda_source
+from vecadd.compiling import lexing
 from vecadd.compiling.errors import CompileError
 from vecadd.compiling.python_source import binds, needed, uses
 from vecadd.kinds.cuda_cell import parse_cuda_line, split_cuda_cell
+from vecadd.kinds.cuda_kernel import CudaKernel
 
 
 def definitions(path: Path, name: str, is_cuda: bool) -> list[tuple[str, str]]:
@@ -36,12 +37,10 @@ def _variable(line: str, body: str, wanted: str) -> str | None:
     """Where the magic would put the cell's kernel."""
     try:
         options = parse_cuda_line(line)
-        kernel = options.variable or cuda_source.find_kernel(body, options.name).name
+        kernel = options.variable or CudaKernel(body, options.name).label
     except (ValueError, CompileError):  # it may still be meant as the answer
         declared = rf"__global__[^(]*\b{wanted}\s*\("
-        return (
-            wanted if re.search(declared, cuda_source.without_comments(body)) else None
-        )
+        return wanted if re.search(declared, lexing.without_comments(body)) else None
     return str(kernel).split("<")[0].split("::")[-1]
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vecadd.compiling.template import Template
+from vecadd.tuned.template import Template
 
 _HERE = Path(__file__).parent
 

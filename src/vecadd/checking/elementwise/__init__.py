@@ -1,0 +1,1 @@
+"""What can be tried, and said, when a kernel is known to be `(*inputs, out, n)`."""

@@ -1,0 +1,237 @@
+"""Grows the first size until an array passes 2³² elements, on tensors with no room.
+
+No values exist there, so it goes by addresses. One that wraps either leaves its
+array, or lands where another block is at work, or falls short of the array's end.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from vecadd import simulator
+from vecadd.checking.diagnosis import diagnose
+from vecadd.checking.findings import bisect, finding_in
+from vecadd.checking.search import Search
+from vecadd.checking.trial import Run, Setup, Trial
+from vecadd.display.report import Finding
+from vecadd.launching.launch import DoesNotFit, Launch
+from vecadd.launching.workload import Sizes, describe, most_elements, tensors_in
+from vecadd.simulator.memory import Access, Buffer
+
+OUTGROWN = (
+    "An index has outgrown its type. Use long long, and cast before multiplying: "
+    "(long long)blockIdx.x * blockDim.x, or in Triton tl.program_id(0).to(tl.int64)."
+)
+_START, _END = 2**20, 1.2 * 2**32  # elements
+_SPREAD = 16
+# Of its reach at the start. A wrap at the last size leaves at most 1 / 1.2 of it, and
+# on a right kernel the last of the blocks that are run is within 1 / _SPREAD.
+_SHORT = 0.88
+
+
+def some_blocks(launch: Launch) -> list[int]:
+    """The corners of the grid, the blocks beside two of them, and some in between."""
+    grid = launch.grid
+    places = set(product(*({0, size - 1} for size in grid)))
+    places |= {tuple(size * k // _SPREAD for size in grid) for k in range(_SPREAD)}
+    numbers = {x + grid.x * (y + grid.y * z) for x, y, z in places}
+    return sorted(numbers | {1 % grid.size, (grid.size - 2) % grid.size})
+
+
+def largest_array(trial: Trial) -> int:
+    """In elements, among its arguments and those of its launches."""
+    launched = [run.launch.tensors for run in trial.runs]
+    return most_elements([trial.arguments, launched])
+
+
+class _Stop(Exception):
+    """The size cannot be grown any further, for this reason."""
+
+
+class Growth:
+    """From `sizes`, at which a launch took that many `steps`. `setup` takes any."""
+
+    def __init__(
+        self, search: Search, setup: Callable[[Sizes], Setup], sizes: Sizes, steps: int
+    ) -> None:
+        self._search, self._setup, self._sizes = search, setup, sizes
+        self._name, self._steps = next(iter(sizes)), 1_500 + 2 * steps
+        self._start: Trial | None = None
+        self._innocent: set[str] = set()
+        self.reached = 0
+
+    def run(self, stride: int) -> None:
+        """Multiply the size by `stride` each time, and keep what is found."""
+        try:
+            self._grow(stride)
+        except _Stop as reason:
+            start = f"above {self.reached:,}" if self.reached else "at huge values"
+            text = f"Overflows with {self._name} {start}: {reason}."
+            self._search.unchecked += [text] * (text not in self._search.unchecked)
+
+    def _grow(self, stride: int) -> None:
+        passing, elements = self._sizes[self._name], 0
+        for size in self._ladder(stride):
+            if isinstance(refusal := self._attempt(size, 0).error, DoesNotFit):
+                limit = self._limit(passing, size, refusal)
+                if (size := limit * 7 // 8) <= passing:  # its last block may overhang
+                    return
+            trial = self._attempt(size, self._steps)
+            if self._start is None:
+                self._begin(trial)
+            elif finding := self._error(trial):
+                return self._keep(bisect(self._probe, passing, finding), trial)
+            elif finding := self._fallen_short(trial):
+                return self._keep(finding, trial)
+            passing, self.reached, elements = size, size, largest_array(trial)
+            if refusal or elements >= _END:
+                return
+
+    def _ladder(self, stride: int) -> Iterator[int]:
+        size, elements = 5 * self._sizes[self._name], 0
+        while size < 2**40:
+            trial = self._attempt(size, 0)
+            if any(
+                x.is_cpu and x.numel() > _START // 16
+                for x in tensors_in(trial.arguments)
+            ):
+                raise _Stop("inputs makes tensors that would have to exist")
+            if largest_array(trial) == elements and not trial.error:
+                raise _Stop("no array grows with it")
+            elements = largest_array(trial)
+            if elements >= _START or trial.error:
+                yield size
+            size *= stride if _START <= elements <= _END / stride else 2
+
+    def _attempt(self, size: int, steps: int) -> Trial:
+        setup = self._setup(self._sizes | {self._name: size})
+        try:
+            trial = self._search.run(
+                replace(setup, home="meta", blocks=some_blocks), steps
+            )
+        except simulator.UnsupportedInstruction as error:
+            raise _Stop(
+                f"the simulator has no rule for `{error.instruction}`"
+            ) from None
+        except Exception as error:  # it is the reader's code, on tensors with no values
+            said = str(error).partition("\n")[0].rstrip(".")[:120]
+            raise _Stop(
+                f"the host code stops there ({type(error).__name__}: {said})"
+            ) from None
+        for run in (run for run in trial.runs if run.cut_short):
+            text = (
+                f"Overflows late in the loops of {run.launch.binary.name}, which on "
+                "huge arrays are too long to follow to their end."
+            )
+            self._search.unchecked += [text] * (text not in self._search.unchecked)
+        return trial
+
+    def _begin(self, trial: Trial) -> None:
+        """What goes wrong before anything can overflow is the doing of the zeros."""
+        if trial.error:
+            raise _Stop("its arrays hold zeros there, which this kernel cannot take")
+        self._start, self._innocent = trial, {f.kind for f in diagnose(trial)}
+
+    def _error(self, trial: Trial) -> Finding | None:
+        found = (f for f in diagnose(trial) if f.severity == "error")
+        return next(
+            (f for f in found if f.kind not in {*self._innocent, "launch"}), None
+        )
+
+    def _probe(self, size: int) -> Finding | None:
+        try:
+            return self._error(self._attempt(size, self._steps))
+        except _Stop:
+            return None
+
+    def _keep(self, finding: Finding, trial: Trial) -> None:
+        share = (finding.length or 0) / trial.setup.sizes[self._name]
+        if share * largest_array(trial) >= 2**28 and finding.kind != "unwritten":
+            finding = replace(finding, kind="index-overflow", why=OUTGROWN)
+        self._search.keep(finding)
+
+    def _limit(self, fitting: int, size: int, refusal: DoesNotFit) -> int:
+        while size - fitting > 1:
+            middle = (fitting + size) // 2
+            try:
+                error = self._attempt(middle, 0).error
+            except _Stop:  # the host code takes only some sizes
+                break
+            if isinstance(error, DoesNotFit):
+                size, refusal = middle, error
+            else:
+                fitting = middle
+        others = describe({k: v for k, v in self._sizes.items() if k != self._name})
+        what = (
+            f"the largest {self._name} that can be "
+            f"launched{others and f' with {others}'} is {fitting:,}: at {size:,}, "
+            f"{refusal}"
+        )
+        why = "Larger ones are refused. If you need them, widen the type, or loop."
+        self._search.keep(Finding("warning", "index-overflow", what, why))
+        return fitting
+
+    def _fallen_short(self, trial: Trial) -> Finding | None:
+        assert self._start is not None
+        for early, run in zip(self._start.runs, trial.runs, strict=False):
+            # A counter could hand out the work in any order at all.
+            if any(
+                access.atomic and buffer not in run.buffers
+                for access, buffer in run.log
+                if access.space == "global"
+            ):
+                continue
+            before = {} if run.cut_short or early.cut_short else _reaches(early)
+            for key, (share, access, buffer) in _reaches(run).items():
+                old, _, smaller = before.get(key, (0, None, buffer))
+                grown = (
+                    buffer.size > smaller.size
+                    and early.launch.binary.name == run.launch.binary.name
+                )
+                if not grown or old < 0.5 or share >= _SHORT * old:
+                    continue
+                item, k = run.buffers[buffer].itemsize, int(np.argmax(access.addresses))
+                byte = int(access.addresses[k]) - buffer.address
+                what = (
+                    f"the {access.kind}s of {buffer.name} get no further than element "
+                    f"{byte // item:,} of its {buffer.size // item:,}, even in the "
+                    "last blocks. On smaller arrays they reach the end"
+                )
+                capped = (
+                    run.launch.grid.size * smaller.size
+                    < _SHORT * early.launch.grid.size * buffer.size
+                )
+                kind = (
+                    "unwritten" if capped and buffer.size < 2**31 else "index-overflow"
+                )
+                why = (
+                    "A grid of a limited size needs a loop that goes on to the end of "
+                    "the array."
+                )
+                line, thread = access.instruction.line, int(access.threads[k])
+                found = finding_in(
+                    trial,
+                    run,
+                    kind,
+                    what,
+                    why if kind == "unwritten" else OUTGROWN,
+                    line,
+                    thread,
+                )
+                return replace(found, byte=byte, parameter=buffer.name)
+        return None
+
+
+def _reaches(run: Run) -> dict[tuple[str, str], tuple[float, Access, Buffer]]:
+    """For the loads and the stores of each array: how far into it the furthest goes."""
+    found: dict[tuple[str, str], tuple[float, Access, Buffer]] = {}
+    for access, buffer in run.log:
+        if buffer in run.buffers:
+            share = (
+                access.addresses.max() + access.width - buffer.address
+            ) / buffer.size
+            if share > found.get(key := (buffer.name, access.kind), (0,))[0]:
+                found[key] = share, access, buffer
+    return found

@@ -1,0 +1,76 @@
+"""The usual cause of each fault, in a kernel of which nothing more is known."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from vecadd import simulator
+from vecadd.checking.judge import Output
+
+
+def show(value: Tensor) -> str:
+    """One element, with enough digits to tell it from its neighbours."""
+    if not value.is_floating_point():
+        return str(value.item())
+    digits = {1: 4, 2: 5, 4: 9, 8: 17}[value.itemsize]
+    return f"{value.double().item():.{digits}g}"
+
+
+class Hints:
+    """A report names each launch, unless there is only `one_launch`."""
+
+    one_launch = False
+    more_shared = (
+        "An extern __shared__ array gets its bytes from the launch's third number."
+    )
+    overwritten = (
+        "The reference leaves that argument as it was. If the kernel is meant to "
+        "update it, the reference must too; if it is scratch space, make it with "
+        "torch.empty."
+    )
+
+    def wrong(self, output: Output, at: tuple[int, ...]) -> tuple[str, str, bool]:
+        """What the element should be, why it is not, and whether it is another's."""
+        assert output.expected is not None and output.wrong is not None
+        got, right = output.actual[at].detach(), output.expected[at].detach()
+        count, total = int(output.wrong.sum()), output.wrong.numel()
+        share = (
+            f"{count:,} of its {total:,} elements {'is' if count == 1 else 'are'} "
+            "wrong. "
+        )
+        return show(right), share * (total > 1) + _why_wrong(got, right), False
+
+    def misaligned(self, error: simulator.BadAccess, offset: int) -> str:
+        """For an access to an array that starts `offset` bytes past a boundary."""
+        if offset % error.width:
+            return (
+                f"That view does not start at a multiple of {error.width} bytes. Test "
+                "its address before so wide an access, or copy it first."
+            )
+        return (
+            f"The array is aligned, so the index is at fault: a {error.width}-byte "
+            f"access must start at a multiple of {error.width} bytes."
+        )
+
+
+def _why_wrong(got: Tensor, right: Tensor) -> str:
+    if not got.is_floating_point():
+        return "Integers must be exact, unless you give an atol."
+    x, y = got.double().item(), right.double().item()
+    if math.isnan(x):
+        return (
+            "Shared memory, and what torch.empty returns, hold NaN at first. So look "
+            "for a read that comes before any write, as in `out[i] += …`, or for 0/0."
+        )
+    if not (math.isfinite(x) and math.isfinite(y)):
+        return "Look for a step that overflows, such as a square or an exp in 16 bits."
+    if abs(x - y) > max(0.05, 2 * torch.finfo(got.dtype).eps) * max(abs(x), abs(y)):
+        return (
+            "Either the formula differs, or an index or a stride is wrong, or padding "
+            "is counted in, or a step overflows."
+        )
+    return (
+        "That is near, but further than the tolerance allows. Either a small term "
+        "differs, or a step is rounded too coarsely. If it will do, give an rtol."
+    )

@@ -1,0 +1,221 @@
+"""Findings about what a call leaves in memory: wrong, unwritten or overwritten."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vecadd.checking.findings import finding_in, strip_of
+from vecadd.checking.hints import show
+from vecadd.checking.judge import Output
+from vecadd.checking.trial import Trial
+from vecadd.display.report import Finding
+from vecadd.launching.views import first_byte, span
+from vecadd.launching.workload import tensors_in
+from vecadd.simulator.job import who
+from vecadd.simulator.numbers import Array
+
+NO_LINE = "The GPU does not say where; compute-sanitizer can."
+
+
+@dataclass(frozen=True)
+class Element:
+    """The one at `at` in the tensor `x` of a trial, which the host may call `name`."""
+
+    trial: Trial
+    x: Tensor
+    at: tuple[int, ...]
+    name: str = "the result"
+
+    @property
+    def offset(self) -> int:
+        """How many elements into memory it lies."""
+        return sum(
+            k * stride for k, stride in zip(self.at, self.x.stride(), strict=True)
+        )
+
+    def finding(self, kind: str, what: str, why: str, caption: str) -> Finding:
+        """It goes on to say `what`, and who last stored it."""
+        stores = self.trial.stored(self.x)
+        if not len(mine := np.flatnonzero(stores.elements == self.offset)):
+            return self.placed(kind, what, why, caption)
+        return self.placed(
+            kind, what + ", as stored by {}", why, caption, int(mine[-1])
+        )
+
+    def placed(
+        self, kind: str, what: str, why: str, caption: str, store: int | None = None
+    ) -> Finding:
+        """The same, where `what` has a {} for the thread that made that store."""
+        trial, item = self.trial, self.x.itemsize
+        parameter, byte = trial.name_of(self.x), self.offset * item
+        name = parameter or self.name
+        index = f"{self.offset:,}" if self.x.ndim < 2 else str(list(self.at))
+        run, line, thread = trial.runs[0] if len(trial.runs) == 1 else None, None, None
+        if store is not None:
+            _, thread, line, k = (int(column[store]) for column in trial.stored(self.x))
+            run = trial.runs[k]
+            what = what.replace("{}", who(run.launch.grid, run.launch.block, thread))
+        what = f"element {index} of {name} (byte {byte:,}) {what}"
+        found = finding_in(trial, run, kind, what, why, line, thread)
+        strip = strip_of(name, self.x, byte, item, caption)
+        return replace(found, byte=byte, parameter=parameter, diagram=strip)
+
+
+def output_errors(trial: Trial) -> list[Finding]:
+    """Elements that are not the reference's, and those that nothing stored."""
+    found = []
+    several = sum(output.argument is None for output in trial.outputs) > 1
+    for k, output in enumerate(trial.outputs):
+        name = f"result {k + 1}" if several else "the result"
+        name = (
+            name
+            if output.argument is None
+            else f"tensor {output.argument + 1} of the inputs"
+        )
+        if output.expected is not None:
+            found += _errors_in(trial, output, name)
+    return found
+
+
+def _errors_in(trial: Trial, output: Output, name: str) -> list[Finding]:
+    x, expected, hints = output.actual, output.expected, trial.setup.hints
+    assert expected is not None
+    if output.wrong is None:
+        what = (
+            f"{name} is {x.dtype} of shape {tuple(x.shape)}, and the reference's is "
+            f"{expected.dtype} of shape {tuple(expected.shape)}"
+        )
+        return [finding_in(trial, None, "wrong-result", what, "")]
+    if not output.wrong.any() or (output.untouched and x in trial.allocations):
+        return []
+    if output.untouched:
+        element = Element(trial, x, first_of(output.wrong), name)
+        return [
+            element.finding(
+                "input-modified", "is overwritten", hints.overwritten, "overwritten"
+            )
+        ]
+    missing = output.wrong & unset(trial, output)
+    found, misplaced = [], False
+    if (wrong := output.wrong & ~missing).any():
+        element = Element(trial, x, first_of(wrong), name)
+        right, why, misplaced = hints.wrong(output, element.at)
+        what = f"should be {right}, but is {show(x[element.at].detach())}"
+        found.append(element.finding("wrong-result", what, why, "the wrong one"))
+    if missing.any() and not misplaced:
+        found.append(
+            unwritten(Element(trial, x, first_of(missing), name), int(missing.sum()))
+        )
+    return found
+
+
+def first_of(mask: Tensor) -> tuple[int, ...]:
+    """The index of its first true element."""
+    flat = int(mask.contiguous().view(-1).view(torch.uint8).argmax())
+    return tuple(map(int, np.unravel_index(flat, tuple(mask.shape))))
+
+
+def offsets(x: Tensor) -> Array:
+    """How many elements into memory each of its own lies."""
+    return torch.arange(span(x), device="cpu").as_strided(x.shape, x.stride()).numpy()
+
+
+def unset(trial: Trial, output: Output) -> Tensor:
+    """Where no store came, and it still holds what it began with."""
+    x = output.actual.detach()
+    if not x.numel() or not (x in trial.allocations or output.argument is not None):
+        return torch.zeros(x.shape, dtype=torch.bool)
+    raw = as_bytes(x)
+    if output.argument is None:
+        same = raw == trial.allocations.poison
+    else:
+        same = raw == as_bytes(tensors_in(trial.before)[output.argument])
+    stored = np.isin(offsets(x), trial.stored(x).elements, kind="table")
+    return same.all(-1) & ~torch.as_tensor(stored)
+
+
+def as_bytes(x: Tensor) -> Tensor:
+    """With one more axis, along each element's bytes."""
+    return x.detach().flatten().clone().view(torch.uint8).view(*x.shape, x.itemsize)
+
+
+def unwritten(element: Element, count: int) -> Finding:
+    """The finding for that element and those after it, which no store reached."""
+    trial = element.trial
+    what = "is never written" + (f", nor are {count - 1:,} more" if count > 1 else "")
+    index, threads, _, runs = trial.stored(element.x)
+    launch = trial.runs[runs[-1] if len(runs) else -1].launch
+    code = launch.binary.program.instructions
+    stores = [i for i in code if i.mnemonic.startswith(("st.", "atom", "red"))]
+    if not stores:
+        why = "The kernel has no store: nothing is ever assigned to its output."
+    elif (
+        len(index) >= launch.block.size
+        and len(np.unique(threads)) == launch.grid.size * launch.block.size
+        and element.offset >= len(index)
+    ):
+        why = (
+            "Every thread has done its part, and the array goes on. Either the grid "
+            "is too small for the elements that a thread takes, or a loop is missing."
+        )
+    elif len(np.unique(index)) < len(index) and len(set(runs)) == 1:
+        why = (
+            "Other elements are written twice, so two threads share an "
+            "index. Does it use blockIdx?"
+        )
+    else:
+        why = (
+            "Usually the guard is too strict, or a thread that takes several "
+            "elements has no code for the tail that is left over."
+        )
+    if len(index):  # the thread that came nearest is the one to look at
+        nearest = int(np.abs(index - element.offset).argmin())
+        what += "; the nearest store is by {}"
+        return element.placed("unwritten", what, why, "left unwritten", nearest)
+    if not any(run.buffers for run in trial.runs):  # it ran on a GPU, which kept no log
+        return element.placed("unwritten", what, why, "left unwritten")
+    what += "; thread 0 of block 0, like all the others, stores nothing"
+    what += "" if trial.setup.hints.one_launch else " there"
+    found = element.placed("unwritten", what, why, "left unwritten")
+    line = next((i.line for i in stores if "shared" not in i.mnemonic), None)
+    run = next(run for run in trial.runs if run.launch is launch)
+    placed = finding_in(trial, run, "", "", "", line, 0)
+    return replace(
+        found, line=line, block=0, thread=0, code=placed.code, launch=placed.launch
+    )
+
+
+def input_modified(trial: Trial) -> Finding | None:
+    """A store that needs no reference to be wrong."""
+    results = [x.untyped_storage() for x in tensors_in(trial.returned)]
+    given = tensors_in(trial.arguments)
+    for x in given:
+        index = trial.stored(x).elements
+        if len(index) and trial.setup.ours and x.untyped_storage() not in results:
+            element, why = (
+                Element(trial, x, (int(index[0]),)),
+                trial.setup.hints.overwritten,
+            )
+            return element.finding(
+                "input-modified", "is overwritten", why, "overwritten"
+            )
+        if len(index) and x.is_cpu and not x.is_contiguous():
+            # The gaps in a view belong to others, but perhaps to other arguments.
+            own = [
+                offsets(y).ravel() + (first_byte(y) - first_byte(x)) // x.itemsize
+                for y in given
+                if y.untyped_storage() is x.untyped_storage()
+                and y.itemsize == x.itemsize
+            ]
+            if len(stray := index[~np.isin(index, np.concatenate(own))]):
+                flat = x.detach().as_strided([span(x)], [1])
+                what = "is overwritten, though it lies in a gap of that view"
+                why = (
+                    f"The view has shape {tuple(x.shape)} and strides {x.stride()}, so "
+                    "that memory is another tensor's. Pass the kernel its strides."
+                )
+                element = Element(trial, flat, (int(stray[0]),))
+                return element.finding("out-of-bounds", what, why, "overwritten")
+    return None

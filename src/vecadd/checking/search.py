@@ -1,0 +1,124 @@
+"""What every search for bugs shares: one finding for each cause, and the GPU's turn."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from vecadd import simulator
+from vecadd.checking.diagnosis import SECONDS, diagnose
+from vecadd.checking.trial import Setup, Trial, attempt
+from vecadd.compiling.binary import Binary
+from vecadd.display.report import Finding, Report
+from vecadd.launching.apart import Apart
+from vecadd.launching.driver import has_usable_gpu
+
+# What goes wrong after one of these is, as a rule, its doing.
+_EXPLAINS = {
+    "race": ("wrong-result", "unwritten"),
+    "input-modified": ("wrong-result", "unwritten", "race"),
+}
+
+
+class Search(ABC):
+    """The state of one check. A kind of search chooses what to try."""
+
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self.found: dict[tuple[str, str], Finding] = {}
+        self.unchecked: list[str] = []
+        self.binaries: dict[Binary, None] = {}
+        self.ran_whole = False  # whether any call has been followed to its results
+
+    @abstractmethod
+    def simulate(self) -> None:
+        """Run each stage on the simulator."""
+
+    @abstractmethod
+    def for_the_gpu(self, below: int) -> Iterable[tuple[Setup, str]]:
+        """What to try there, with a first size under `below`, and any words for it."""
+
+    def why_no_rule(self, error: simulator.UnsupportedInstruction) -> str:
+        """More to say of an instruction that the simulator refused."""
+        return ""
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What has been found, less the likely consequences of other findings."""
+        errors = {kind for severity, kind in self.found if severity == "error"}
+        hidden = {kind for cause in errors for kind in _EXPLAINS.get(cause, ())}
+        return [
+            finding
+            for (severity, kind), finding in self.found.items()
+            if kind not in hidden
+            and (severity == "error" or not errors or kind != "race")
+        ]
+
+    @property
+    def failed(self) -> bool:
+        """Whether there is an error so far."""
+        return any(severity == "error" for severity, _ in self.found)
+
+    def keep(self, finding: Finding) -> None:
+        """Note a finding, unless one of its kind came first."""
+        self.found.setdefault((finding.severity, finding.kind), finding)
+
+    def run(self, setup: Setup, max_steps: int = 0, gpu: Apart | None = None) -> Trial:
+        """`attempt`, with a note of the kernels that it met."""
+        trial = attempt(setup, max_steps, gpu)
+        self.binaries |= dict.fromkeys(run.launch.binary for run in trial.runs)
+        self.ran_whole |= bool(
+            trial.runs and setup.home == "cpu" and (max_steps or gpu)
+        )
+        return trial
+
+    def errors_on_gpu(self, setup: Setup, gpu: Apart) -> list[Finding]:
+        """Those of one call."""
+        return diagnose(self.run(setup, gpu=gpu))
+
+    def report(self) -> Report:
+        """Search on the simulator, and then on the GPU if there is one."""
+        simulated = self._simulate()
+        findings = self.findings
+        errors = [f for f in findings if f.severity == "error"]
+        # A kernel that is known to fault or hang is kept off the card.
+        on_gpu = has_usable_gpu() and all(f.kind == "index-overflow" for f in errors)
+        if on_gpu:
+            below = min((f.length for f in errors if f.length), default=2**63)
+            findings += self._first_on_gpu(below)
+        if not simulated:
+            self.unchecked.append(
+                "Races, reads out of bounds and huge lengths, which only the "
+                "simulator sees."
+                if on_gpu
+                else "With a GPU, this kernel would be checked there instead."
+            )
+        if left_out := sorted({name for b in self.binaries for name in b.left_out}):
+            self.unchecked.append(
+                f"Anything that these includes would change: {', '.join(left_out)}. "
+                "They are for the host, or were not found, and were left out."
+            )
+        source = "\n".join(dict.fromkeys(binary.source for binary in self.binaries))
+        checked = bool(errors) or ((simulated or on_gpu) and self.ran_whole)
+        return Report(self.label, source, findings, self.unchecked, checked, simulated)
+
+    def _simulate(self) -> bool:
+        try:
+            self.simulate()
+        except simulator.UnsupportedInstruction as error:
+            self.unchecked.append(
+                f"The simulator has no rule for `{error.instruction}`, on "
+                f"line {error.line}.{self.why_no_rule(error)}"
+            )
+            return False
+        except simulator.LimitExceeded:
+            self.unchecked.append("This launch has too many threads for the simulator.")
+            return False
+        return True
+
+    def _first_on_gpu(self, below: int) -> Iterator[Finding]:
+        with Apart(SECONDS) as gpu:
+            for setup, words in self.for_the_gpu(below):
+                if findings := self.errors_on_gpu(setup, gpu):
+                    for each in findings:
+                        yield replace(each, what=f"on the GPU{words}, {each.what}")
+                    return

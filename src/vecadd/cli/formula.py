@@ -1,0 +1,73 @@
+"""Makes an operation of the expression that follows `--reference`."""
+
+import ast
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vecadd.compiling.errors import WrongSignature
+from vecadd.kinds.kernel import Kernel, dtype_for, preset_of
+from vecadd.kinds.loading import load_kernel
+from vecadd.kinds.operation import MOST_INPUTS, Operation, names
+
+_MODULES = {"torch": torch, "F": torch.nn.functional, "math": math}
+
+
+def with_reference(
+    path: Path,
+    launch: dict[str, Any],
+    expression: str,
+    dtype: torch.dtype | None,
+    rtol: float | None,
+    atol: float | None,
+) -> Kernel:
+    """The file's kernel, held to the expression.
+
+    Its inputs are `a`, `b`, `c` and so on, or go by the kernel's own names for them.
+    """
+    try:
+        tree = ast.parse(expression.strip(), "--reference", "eval")
+    except SyntaxError as error:
+        raise ValueError(
+            f"--reference is not a Python expression: {error.msg}"
+        ) from None
+    code = compile(tree, "--reference", "eval")
+    kernel, own = _load(path, launch, dtype)
+    known = dict(zip(names(len(own)), range(len(own)), strict=True))
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    if used - set(_MODULES) <= {*own, "abs"}:  # they may be letters, in another order
+        known = {name: k for k, name in enumerate(own)}
+    if unknown := sorted(used - {*known, *_MODULES, "abs"}):
+        raise ValueError(
+            f"--reference names {unknown[0]}, but can use only the kernel's inputs, as "
+            f"{', '.join(names(len(own)))} or as {', '.join(own)}, and torch, F and "
+            "math"
+        )
+
+    def reference(*inputs: torch.Tensor) -> torch.Tensor:
+        return eval(code, _MODULES | {name: inputs[k] for name, k in known.items()})
+
+    if rtol is None and atol is None:
+        # A float32 function such as tanhf is a few places off, and a formula more.
+        chosen = dtype_for(kernel, dtype)
+        rtol = atol = torch.finfo(chosen).eps * (2 if chosen.itemsize == 2 else 64)
+        atol /= 16 if chosen.itemsize == 2 else 4
+    operation = Operation(reference, len(own), rtol=rtol or 0, atol=atol or 0)
+    return kernel.replace(operation=operation)
+
+
+def _load(
+    path: Path, launch: dict[str, Any], dtype: torch.dtype | None
+) -> tuple[Kernel, list[str]]:
+    """The kernel, with as many inputs as it takes, and their names."""
+    errors = []
+    for count in range(1, MOST_INPUTS + 1):
+        kernel = load_kernel(path, Operation(torch.add, count), **launch)
+        try:
+            binary = preset_of(kernel).launch(16, dtype_for(kernel, dtype)).binary
+            return kernel, [parameter.name for parameter in binary.parameters[:count]]
+        except WrongSignature as error:
+            errors.append(error)
+    raise errors[1]

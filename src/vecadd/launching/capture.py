@@ -1,0 +1,66 @@
+"""Runs any host code with its launches taken from it, and `vecadd.simulate`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib import import_module
+
+import torch
+
+from vecadd.launching.disguise import Allocations, disguised
+from vecadd.launching.launch import Launch
+from vecadd.launching.routing import OnRealGpu, Route, Target, routed
+from vecadd.launching.triton_driver import triton_captured
+
+
+@contextmanager
+def captured(route: Route, allocations: Allocations | None = None) -> Iterator[None]:
+    """Host code believes that it has a GPU, and its launches follow `route`."""
+    if route.home == "meta":  # which torch would import itself, and in disguise
+        import_module("torch._dynamo")
+    allocations = allocations or Allocations(remember=False)
+    with (
+        routed(route),
+        triton_captured(),
+        _uncompiled(),
+        disguised(route.home, allocations),
+    ):
+        yield
+
+
+@contextmanager
+def simulate() -> Iterator[None]:
+    """Run CUDA and Triton launches on the simulator, whatever code makes them.
+
+    Inside it, CPU tensors say that they are on a GPU, and `device="cuda"` makes one.
+    """
+    with captured(Route()):
+        yield
+
+
+def launches_of(call: Callable[[], object], target: Target) -> list[Launch]:
+    """What host code of our own would launch, with nothing run."""
+    found: list[Launch] = []
+    with routed(Route(found.append, target)):
+        call()
+    return found
+
+
+def launches_on_gpu(run: Callable[..., object], arguments: tuple[object, ...]) -> bool:
+    """Whether host code makes a launch that can be captured, which then stops it.
+
+    The tensors are real ones, since code that launches by other means, such as a C++
+    extension, would hand the card whatever pointers it is given.
+    """
+    try:
+        with routed(Route()), triton_captured(), _uncompiled():
+            run(*arguments)
+    except OnRealGpu:
+        return True
+    return False
+
+
+def _uncompiled() -> AbstractContextManager[object]:
+    """A compiled function would be traced in its disguise, and remembered so."""
+    compiling = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if compiling else nullcontext()

@@ -1,0 +1,78 @@
+"""The one value that every tool takes: a binary, its shapes, and its arguments."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from vecadd.compiling.binary import Binary
+from vecadd.simulator import Shape
+
+MAX_GRID = Shape(2**31 - 1, 65535, 65535)
+MAX_BLOCK, MAX_THREADS = Shape(1024, 1024, 64), 1024
+
+
+class LaunchError(RuntimeError):
+    """The CUDA driver refused a call, or would."""
+
+
+class DoesNotFit(LaunchError, ValueError):
+    """A grid, a block or a number is beyond what a launch can hold."""
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """`binary`, on `grid` blocks of `block` threads and `shared_bytes` each.
+
+    There is an argument for each parameter: the view that it points to the start of,
+    or the bytes of its value. If `dependent`, it may start before the launch ahead of
+    it has ended. If `exact`, the simulator must give the card's very bits, and so
+    refuses approximate functions. `aliases` take the place of the parameters' names.
+    """
+
+    binary: Binary
+    grid: Shape
+    block: Shape
+    arguments: tuple[Tensor | bytes, ...]
+    shared_bytes: int = 0
+    dependent: bool = False
+    exact: bool = False
+    aliases: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        name = self.binary.name
+        for what, shape, limit in (
+            ("grid", self.grid, MAX_GRID),
+            ("block", self.block, MAX_BLOCK),
+        ):
+            for axis, size, most in zip("xyz", shape, limit, strict=True):
+                if size < 1:
+                    raise DoesNotFit(
+                        f"the {what} of {name} is {shape}, and may not be empty"
+                    )
+                if size > most:
+                    raise DoesNotFit(
+                        f"the {what} of {name} is {shape}, but a card takes at most "
+                        f"{most:,} along {axis}"
+                    )
+        if self.block.size > MAX_THREADS:
+            raise DoesNotFit(
+                f"the block of {name} is {self.block}, but a card takes at most "
+                f"{MAX_THREADS:,} threads in all"
+            )
+
+    @property
+    def names(self) -> list[str]:
+        """What messages call each argument."""
+        own = [parameter.name for parameter in self.binary.parameters]
+        return [*self.aliases, *own[len(self.aliases) :]]
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        """The arguments that are views, by name."""
+        pairs = zip(self.names, self.arguments, strict=True)
+        return {name: x for name, x in pairs if isinstance(x, Tensor)}
+
+    def __str__(self) -> str:
+        shapes = (str(s.x if s.size == s.x else s) for s in (self.grid, self.block))
+        shared = [str(self.shared_bytes)] if self.shared_bytes else []
+        return f"{self.binary.name}[{', '.join([*shapes, *shared])}]"

@@ -1,0 +1,163 @@
+"""Stands in for Triton's driver, so that its launches become ours.
+
+Triton itself then binds the arguments, specialises, applies heuristics, compiles and
+works out the grid, just as it does for a GPU.
+"""
+
+import copy
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partialmethod
+from typing import Any
+from unittest.mock import patch
+
+import torch
+
+from vecadd.compiling import triton_compiler
+from vecadd.compiling.binary import Binary
+from vecadd.compiling.errors import CompileError, require_linux
+from vecadd.launching.arguments import bind
+from vecadd.launching.launch import MAX_THREADS, Launch
+from vecadd.launching.routing import current_route, is_routed, routed, submit
+from vecadd.simulator import Shape, SimulatorError
+
+# Triton has one driver for the whole process.
+_turn = threading.RLock()
+
+
+@contextmanager
+def triton_captured() -> Iterator[None]:
+    """While this lasts, this thread's Triton launches follow the current route."""
+    require_linux()
+    from triton.runtime import Autotuner, driver
+
+    with _turn, routed(current_route()):
+        if isinstance(real := driver._active, _Either):
+            yield
+            return
+        tune = partialmethod(_run_autotuned, Autotuner.run)
+        with patch.object(Autotuner, "run", tune):
+            driver.set_active(_Either(lambda: real or driver.default))
+            try:
+                yield
+            finally:
+                driver.set_active(real)
+
+
+@contextmanager
+def explained(function: Any) -> Iterator[None]:
+    """Raise Triton's complaints about `function` as our own."""
+    from triton.compiler import CompilationError
+
+    try:
+        yield
+    except CompilationError as error:
+        raise CompileError(triton_compiler.explain(function, error)) from None
+
+
+class _Either:
+    """The stand-in, but for the threads that are launching on a GPU meanwhile."""
+
+    def __init__(self, real: Callable[[], object]) -> None:
+        self._real = real
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(_StandIn() if is_routed() else self._real(), name)
+
+
+class _StandIn:
+    @property
+    def utils(self) -> "_StandIn":
+        return self
+
+    def get_current_device(self) -> int:
+        """Triton keeps its compiled kernels by this, so it is no real device's."""
+        return -current_route().target.arch
+
+    def get_active_torch_device(self) -> torch.device:
+        return torch.device("cuda", 0)
+
+    def get_current_stream(self, device: object = None) -> int:
+        return 0
+
+    def get_current_target(self) -> object:
+        from triton.backends.compiler import GPUTarget
+
+        return GPUTarget("cuda", current_route().target.arch, 32)
+
+    def get_device_properties(self, device: object) -> dict[str, int]:
+        target = current_route().target
+        sizes = {"max_shared_mem": target.shared_bytes, "max_num_regs": 2**16}
+        return sizes | {"multiprocessor_count": target.sms, "warpSize": 32}
+
+    def get_device_interface(self) -> object:
+        raise SimulatorError("the simulator gives no times, so it cannot benchmark")
+
+    def launcher_cls(self, source: Any, metadata: Any) -> "_Launcher":
+        return _Launcher(source, metadata)
+
+    def load_binary(self, name: str, cubin: bytes, *_: object) -> tuple[object, ...]:
+        """A module, a function, its registers and spills, and its most threads."""
+        registers = Binary(name, "", name, "", cubin, ()).registers
+        return name, name, registers, 0, MAX_THREADS
+
+
+class _Launcher:
+    def __init__(self, source: Any, metadata: Any) -> None:
+        self._signature, self._metadata = source.signature, metadata
+        self._binary = triton_compiler.binary_of(source, metadata)
+
+    def __call__(self, x: int, y: int, z: int, *rest: Any) -> None:
+        """Six things that only a GPU's launcher needs come before the arguments."""
+        binary, metadata, grid = (
+            self._binary,
+            self._metadata,
+            Shape(*map(int, (x, y, z))),
+        )
+        given = [
+            # What triton.reinterpret returns has the tensor as its base.
+            getattr(value, "base", value) if kind.startswith("*") else value
+            for _, kind, value in triton_compiler.passed(self._signature, rest[6:])
+        ]
+        given += [None] * (len(binary.parameters) - len(given))
+        if grid.size:  # Triton skips an empty grid
+            block = Shape(32 * metadata.num_warps)
+            submit(Launch(binary, grid, block, bind(binary, given), metadata.shared))
+
+
+def _run_autotuned(tuner: Any, run: Any, *arguments: Any, **options: Any) -> Any:
+    """Tune on a copy, so that nothing is remembered when a GPU's turn comes."""
+    if not is_routed():
+        return run(tuner, *arguments, **options)
+    from triton.compiler.errors import CompileTimeAssertionFailure
+    from triton.runtime.errors import OutOfResources, PTXASError
+
+    route, twin = current_route(), copy.copy(tuner)
+    twin.cache, twin.cache_results = {}, False
+    twin.nargs = dict(zip(tuner.arg_names, arguments, strict=False))
+    configs = list(twin.prune_configs(options))
+    route.configurations = max(route.configurations, len(configs))
+    if route.configuration == "tuning":
+        twin.do_bench = _call_once
+        result = run(twin, *arguments, **options)
+    else:
+        first = min(route.configuration, len(configs) - 1)
+        for left, config in enumerate(
+            configs[first:] + configs[:first], 1 - len(configs)
+        ):
+            twin.configs = [config]
+            try:
+                result = run(twin, *arguments, **options)
+                break
+            except (OutOfResources, CompileTimeAssertionFailure, PTXASError):
+                if not left:  # a tuner passes over those that cannot run
+                    raise
+    tuner.best_config = twin.best_config
+    return result
+
+
+def _call_once(call: Callable[[], object], **_: object) -> list[float]:
+    """In the place of a benchmark: all configurations tie, so the first wins."""
+    call()
+    return [0.0, 0.0, 0.0]

@@ -1,0 +1,189 @@
+"""`compare` for a reader's own host code, on their own `inputs`."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from vecadd import simulator
+from vecadd.checking.any_kernel import SizeSearch
+from vecadd.checking.hints import show
+from vecadd.checking.judge import Output, Reference, results_in
+from vecadd.checking.results import first_of
+from vecadd.display import Row
+from vecadd.kinds.operands import dtype_name
+from vecadd.launching.capture import launches_on_gpu
+from vecadd.launching.routing import Target
+from vecadd.launching.views import own_bytes
+from vecadd.launching.workload import (
+    Inputs,
+    Sizes,
+    Workload,
+    copied,
+    describe,
+    seeded,
+    tensors_in,
+)
+from vecadd.records import store
+from vecadd.timing.ceilings import current_ceilings
+from vecadd.timing.contenders import Contenders, named_beside
+from vecadd.timing.device import current_card
+from vecadd.timing.errors import CannotMeasure, WrongResult
+from vecadd.timing.live import is_live, on_the_card
+from vecadd.timing.look_up import NEEDS_GPU
+from vecadd.timing.progress import progress
+from vecadd.timing.race import Method, rows_of, time_on
+from vecadd.timing.result import Comparison
+from vecadd.timing.timers import Call
+from vecadd.tracing.demands import demands, useful_bytes
+
+_REFERENCE = "reference"
+
+
+def compare_calls(
+    contenders: Contenders,
+    inputs: Inputs,
+    reference: Reference | None,
+    sizes: object,
+    method: Method,
+    cold: bool,
+) -> Comparison:
+    """No record can hold these, so without a GPU each row only says so."""
+    entrants = named_beside(
+        contenders, _REFERENCE, reference.function if reference else None
+    )
+    workloads = {name: Workload(run, inputs) for name, run in entrants.items()}
+    if not workloads:
+        raise ValueError("there are no contenders, and no reference")
+    chosen = next(iter(workloads.values())).chosen(sizes)
+    conditions = {"method": method, "cold": cold}
+    remark = "Your own code is in no record: timing it needs a GPU."
+    if is_live():
+        try:
+            with on_the_card():
+                race = _Race(workloads, reference, conditions)
+                rows = [row for each in progress(chosen) for row in race.run(each)]
+                remark = " ".join(race.remarks)
+                return Comparison(
+                    rows,
+                    current_card(),
+                    remark=remark,
+                    ceilings=current_ceilings(),
+                    operation=None,
+                )
+        except CannotMeasure as reason:
+            remark = f"Nothing was measured here: {reason}."
+    rows = [
+        {"kernel": name, "sizes": describe(each), **conditions, "verdict": NEEDS_GPU}
+        for each in chosen
+        for name in workloads
+    ]
+    record = store.chosen_record()
+    date = record.entry("ceilings").date
+    return Comparison(
+        rows, record.card, date, remark=remark, ceilings=record.ceilings, operation=None
+    )
+
+
+class _Race:
+    def __init__(
+        self,
+        workloads: dict[str, Workload],
+        reference: Reference | None,
+        conditions: Row,
+    ) -> None:
+        self._workloads, self._reference = workloads, reference
+        self._conditions = conditions
+        self.remarks: dict[str, None] = {}
+        if reference is None:
+            self.remarks["With no reference, the results were not compared."] = None
+
+    def run(self, sizes: Sizes) -> list[Row]:
+        """Check each contender at those sizes, and then time them all."""
+        workloads, any_one = self._workloads, next(iter(self._workloads.values()))
+        with seeded():
+            arguments = copied(any_one.arguments(sizes), "cuda")
+        own = {k: w for k, w in workloads.items() if k != _REFERENCE}
+        seen = {
+            k: w for k, w in own.items() if launches_on_gpu(w.run, copied(arguments))
+        }
+        for name, workload in seen.items():
+            self._require_safe(name, workload, sizes)
+        for name, workload in own.items():
+            self._verify(name, workload.run, arguments)
+        if unseen := [name for name in own if name not in seen]:
+            self.remarks[
+                f"No launch of {', '.join(unseen)} could be followed, to check it."
+            ] = None
+
+        counted = self._count(seen, sizes) or self._estimate(any_one.run, arguments)
+        calls = {name: partial(_bound, each.run) for name, each in workloads.items()}
+        method, cold = self._conditions["method"], self._conditions["cold"]
+        make = partial(copied, arguments)
+        timings = time_on(calls, make(), make, counted["bytes"], method, cold)
+        largest = max(tensors_in(arguments), key=own_bytes, default=torch.empty(1))
+        conditions = {"sizes": describe(sizes), "n": largest.numel()}
+        conditions |= {
+            "dtype": dtype_name(largest.dtype),
+            **self._conditions,
+            **counted,
+        }
+        against = _REFERENCE if self._reference else next(iter(workloads))
+        return rows_of(timings, against, conditions, counted["bytes"])
+
+    def _require_safe(self, name: str, workload: Workload, sizes: Sizes) -> None:
+        """Check it before it runs here, where a fault would be fatal."""
+        report = SizeSearch(workload, self._reference, [sizes]).report()
+        if report.errors:
+            report = replace(report, label=name)
+            raise WrongResult(
+                f"{name} was not timed, because it fails its check.\n\n{report}"
+            )
+
+    def _verify(self, name: str, run: Callable[..., Any], arguments: Any) -> None:
+        if self._reference is None:
+            return
+        after = copied(arguments)
+        for output in self._reference.outputs(arguments, after, run(*after)):
+            scratch = output.untouched  # the check has told that from a changed input
+            if output.wrong is None or (not scratch and output.wrong.any()):
+                raise WrongResult(
+                    f"{name} was not timed, because it is wrong: {_how(output)}"
+                )
+
+    def _count(self, seen: dict[str, Workload], sizes: Sizes) -> Row | None:
+        for name, workload in seen.items():
+            with suppress(simulator.SimulatorError, RuntimeError):
+                asked = demands(workload, sizes, Target.current())
+                self.remarks[
+                    f"GB/s count the bytes that {name} asks for, in every row."
+                ] = None
+                flops = sum(each.flops for each in asked)
+                return {"bytes": round(useful_bytes(asked)), "flops": round(flops)}
+        return None
+
+    def _estimate(self, run: Callable[..., Any], arguments: Any) -> Row:
+        self.remarks["GB/s count each argument and each result once."] = None
+        tensors = tensors_in(arguments) + results_in(run(*copied(arguments)))
+        return {"bytes": sum(map(own_bytes, tensors))}
+
+
+def _bound(run: Callable[..., Any], arguments: tuple[Any, ...]) -> Call:
+    return partial(run, *arguments)
+
+
+def _how(output: Output) -> str:
+    assert output.expected is not None
+    what = (
+        "its result"
+        if output.argument is None
+        else f"tensor {output.argument + 1} of its inputs"
+    )
+    if output.wrong is None:
+        return f"{what} has another shape or kind of dtype than the reference's"
+    at = first_of(output.wrong)
+    right, got = (show(x[at].detach()) for x in (output.expected, output.actual))
+    return f"element {list(at)} of {what} should be {right}, but is {got}"
