@@ -7,6 +7,8 @@ SETUP := $(if $(filter .venv/bin/python,$(PYTHON)),.venv/installed)
 RECORDED := VECADD_RECORDED=1 VECADD_CARD= CUDA_VISIBLE_DEVICES=
 HAS_GPU := $(PYTHON) -c "import sys, torch; sys.exit(not torch.cuda.is_available())"
 
+NOTEBOOKS := chapters/*.ipynb book/*.ipynb
+
 .PHONY: book lab test lint unit notebooks released live installed outputs
 
 book: $(SETUP)
@@ -30,20 +32,20 @@ unit: $(SETUP)
 	$(PYTHON) -m pytest --ignore=tests/released $$($(HAS_GPU) || echo --numprocesses=2)
 
 notebooks: $(SETUP)
-	$(RECORDED) $(PYTHON) -m pytest -n 2 --dist loadscope --nbval chapters
+	$(RECORDED) $(PYTHON) -m pytest -n 2 --dist loadscope --nbval $(NOTEBOOKS)
 
 released: $(SETUP)
 	$(PYTHON) -m pytest -n 2 tests/released
 
 live: $(SETUP)
-	@if $(HAS_GPU); then VECADD_RECORDED=0 $(PYTHON) -m pytest --nbval-lax chapters; \
+	@if $(HAS_GPU); then VECADD_RECORDED=0 $(PYTHON) -m pytest --nbval-lax $(NOTEBOOKS); \
 	else echo "Skipped the live run of the notebooks: there is no GPU."; fi
 
 installed: $(SETUP)
 	tests/installed/try.sh $(PYTHON) wheel
 
 outputs: $(SETUP)
-	$(RECORDED) $(PYTHON) book/tools/refresh.py chapters/*.ipynb
+	$(RECORDED) $(PYTHON) book/tools/refresh.py $(NOTEBOOKS)
 	$(RECORDED) $(PYTHON) book/tools/generate.py
 
 .venv/installed: requirements.txt pyproject.toml

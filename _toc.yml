@@ -15,6 +15,7 @@ parts:
       - glob: chapters/1*
   - caption: Reference
     chapters:
+      - file: book/own_kernel
       - file: book/explorer
       - file: book/results
       - file: book/add

@@ -44,7 +44,8 @@ names = ["_increment_version", "_are_functorch_transforms_active"]
 names += ["_len_torch_dispatch_stack", "_DisableTorchDispatch"]
 names += ["_AutoDispatchBelowAutograd", "_cuda_getCurrentRawStream"]
 hidden = [(torch._C, name) for name in names if hasattr(torch._C, name)]
-hidden = {place: getattr(*place) for place in [*hidden, (forward_ad, "_current_level")]}
+hidden += [(forward_ad, "_current_level"), (torch, "_unpack_dual")]
+hidden = {place: getattr(*place) for place in hidden}
 for place in hidden:
     delattr(*place)
 from vecadd import add, exercises

@@ -171,6 +171,13 @@ def test_a_size_too_large_to_simulate_is_followed_in_part_and_compared_smaller()
     assert check(wrong, sizes=sizes).errors[0].sizes == {"rows": 16, "cols": 4096}
 
 
+def test_a_call_that_is_too_long_to_finish_does_not_pass(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr("vecadd.checking.budget._MOST_STEPS", 100)
+    report = check(own_code("dot"), sizes=[{"n": 9999}])
+    assert not report.checked and "neither proved right" in report.unchecked[0]
+
+
 def test_code_that_launches_nothing_does_not_pass():
     report = vecadd.check(torch.relu, inputs=(torch.ones(3),), reference=torch.relu)
     assert not report.checked and "launched no CudaKernel" in report.unchecked[0]
@@ -232,3 +239,10 @@ def test_its_launches_are_replayed_on_the_gpu(guard, kind):
     assert not report.simulated and report.passed == (kind is None), report
     assert kind is None or kind in [f.kind for f in report.errors], report
     assert (torch.ones(1, device="cuda") + 1).item() == 2
+
+
+@pytest.mark.gpu
+def test_a_reference_that_raises_is_no_pass_there_either():
+    case = own_code("momentum", "if (i >= n) return;", UNSEEN)
+    with pytest.raises(ValueError, match="the reference raises ZeroDivisionError"):
+        check(case, reference=lambda p, v, g: 1 / 0)

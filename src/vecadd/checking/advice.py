@@ -26,7 +26,7 @@ def advise(trial: Trial, code: str = "") -> Iterator[Finding]:
     for run in trial.runs:
         counter = RequestCounter()
         for access, buffer in run.log:
-            if buffer in run.buffers:
+            if buffer in run.buffers and not access.atomic:
                 counter(access, buffer)
         tallies = list(counter.tallies.values())
         for each in filter(None, (_uncoalesced(tallies), _narrow(tallies, code))):

@@ -1,20 +1,19 @@
 """The search for bugs in a reader's own host code, and all that it launches."""
 
-import dis
-import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from traceback import walk_tb
 from typing import Any, Literal
 
 from vecadd import simulator
 from vecadd.checking import shapes
 from vecadd.checking.advice import advise
+from vecadd.checking.budget import HEAVY, Budget, Clean
 from vecadd.checking.diagnosis import diagnose
 from vecadd.checking.growth import Growth, largest_array, some_blocks
-from vecadd.checking.judge import BadReference, Reference
+from vecadd.checking.judge import Reference
+from vecadd.checking.refusals import Refusals
 from vecadd.checking.search import Search
 from vecadd.checking.trial import Setup, Trial, busy_blocks
 from vecadd.checking.unset import unset_results
@@ -29,14 +28,11 @@ from vecadd.launching.workload import Sizes, Workload, describe, most_elements, 
 
 _MOST_ELEMENTS = 2**21  # in a call that is simulated whole
 _MOST_ON_GPU = 2**24  # in one whose results are compared there
-# In steps of the simulator, which makes some 30,000 a second.
-_BUDGET, _HEAVY, _COMPILING = 200_000, 20_000, 14_000
-_ENDLESS, _STEPS_AN_ELEMENT, _MOST_STEPS = 30_000, 200, 150_000
 Configuration = int | Literal["tuning"]
 
 
-class _Refused(Exception):
-    """The reader's code does not take these sizes."""
+class _Raised(Exception):
+    """The reader's code raised, which has been noted."""
 
 
 class SizeSearch(Search):
@@ -50,49 +46,53 @@ class SizeSearch(Search):
         self._reference = reference and replace(
             reference, function=partial(_in_disguise, reference.function)
         )
-        self._clean: list[tuple[Sizes, int, int]] = []  # with their elements and steps
+        self._budget = Budget(chosen=sizes is not None)
         self._typical: Trial | None = None
-        self._heavy: list[Sizes] = []
+        self._growth: Growth | None = None
         self._skipped: list[Sizes] = []
         self._large: list[Sizes] = []
-        self._raised: list[tuple[Sizes, Exception]] = []
-        self._spent, self._configurations, self._answered = 0, 1, False
+        self._refusals = Refusals()
+        self._configurations, self._answered, self._finished = 1, False, False
 
     def simulate(self) -> None:
         for sizes in self._candidates():
-            if self._given or self._is_affordable(sizes):
+            if self._given or self._budget.allows(sizes, self.failed):
                 self._try(sizes)
-        self._account_for_errors()
-        if not self._given and not self.failed:
-            self._try_longer()
+        if self._given or not self._answered:
+            self._refusals.raise_first()
+        if not (self._given or self.failed) and (longer := self._budget.longer()):
+            self._try(longer)
         if not self.failed:
             self._try_tuning()
-        growth = None
-        if not self._given and self.failed:
+        if self.failed and not self._given:
             self.unchecked.append("Huge sizes, until these errors are mended.")
-        elif not self._given and self._clean:
-            growth = self._grow()
+        elif self._typical and not self._given:
+            self._grow(self._typical)
         typical = None if self.failed else self._typical
         if typical and (self._given or min(shapes.roundness(typical.setup.sizes)) >= 4):
             for finding in advise(typical):
                 self.keep(finding)
-        self._state_limits(growth)
+        self._finished = True
 
     def for_the_gpu(self, below: int) -> Iterator[tuple[Setup, str]]:
-        for sizes in [s for s, *_ in self._clean] or self._given or self._candidates():
-            if sizes not in self._large and self._elements(sizes) <= _MOST_ELEMENTS:
+        known = [each.sizes for each in self._budget.clean]
+        unknown = self._skipped if self._finished else list(self._candidates())
+        for sizes in known + [each for each in unknown if each not in known]:
+            if sizes in known or self._elements(sizes) <= _MOST_ELEMENTS:
                 yield self._setup(sizes), ""
         for configuration, sizes in self._other_configurations():
-            yield self._setup(sizes, configuration), ""
+            if sizes not in self._large:
+                yield self._setup(sizes, configuration), ""
         for sizes in (s for s in self._large if next(iter(s.values()), 0) < below):
             home = "cpu" if self._elements(sizes) <= _MOST_ON_GPU else "meta"
             for configuration in range(self._configurations):
                 yield replace(self._setup(sizes, configuration), home=home), ""
 
     def errors_on_gpu(self, setup: Setup, gpu: Apart) -> list[Finding]:
-        with suppress(_Refused):
+        try:
             return self._examine(setup, partial(self.run, gpu=gpu))[1]
-        return []
+        except _Raised:
+            return [] if self.failed or not self._answered else self._refusals.errors()
 
     def _setup(self, sizes: Sizes, configuration: Configuration = 0) -> Setup:
         def make(allocations: Allocations) -> tuple[Any, ...]:
@@ -128,52 +128,24 @@ class SizeSearch(Search):
                     return sizes | {name: size}
         return None
 
-    def _is_affordable(self, sizes: Sizes) -> bool:
-        if any(all(sizes[k] >= v for k, v in heavy.items()) for heavy in self._heavy):
-            return False
-        if ("error", "endless") in self.found:
-            return False
-        budget = _BUDGET // 4 if self.failed else _BUDGET
-        return self._spent < budget or (not self.failed and shapes.is_essential(sizes))
-
     def _try(self, sizes: Sizes, configuration: Configuration = 0) -> list[Finding]:
         setup, known = self._setup(sizes, configuration), len(self.binaries)
         if sizes in self._large:
             setup = replace(setup, home="meta", blocks=some_blocks)
         try:
             trial, findings = self._examine(setup, self._simulated)
-        except _Refused:
+        except _Raised:
+            for finding in self._refusals.errors():
+                self.keep(finding)
             return []
-        elements, new = largest_array(trial), list(self.binaries)[known:]
-        self._configurations = max(self._configurations, trial.configurations)
-        self._spent += trial.steps + _COMPILING * len(new)
-        long_code = any(len(binary.program.instructions) > 2_000 for binary in new)
-        if trial.steps > _HEAVY or elements > 2**17 or long_code:
-            self._heavy += [sizes] * (
-                max(sizes.values(), default=0) > 256 or elements > 2**17
-            )
-        if isinstance(trial.error, simulator.LimitExceeded) and not self._is_endless(
-            trial
-        ):
-            self._heavy.append(sizes)
+        stopped = isinstance(trial.error, simulator.LimitExceeded)
+        self._budget.spend(trial, list(self.binaries)[known:], stopped)
+        if stopped and not self._budget.is_endless(trial):
             self._skipped.append(sizes)
             return []
         if setup.home == "meta":  # its zeros may be to blame for any other
-            findings = [
-                f
-                for f in findings
-                if f.kind in ("out-of-bounds", "misaligned", "launch")
-            ]
-        elif (
-            trial.runs
-            and not configuration
-            and all(f.severity != "error" for f in findings)
-        ):
-            self._clean.append((sizes, elements, trial.steps))
-            if not self._typical or shapes.roundness(sizes) > shapes.roundness(
-                self._typical.setup.sizes
-            ):
-                self._typical = trial
+            certain = "out-of-bounds", "misaligned", "launch"
+            findings = [finding for finding in findings if finding.kind in certain]
         for finding in findings if configuration != "tuning" else ():
             self.keep(finding)
         return findings
@@ -184,73 +156,45 @@ class SizeSearch(Search):
         try:
             trial = run(setup)
             findings = diagnose(trial)
-            if (
-                not trial.error
-                and setup.home == "cpu"
-                and all(f.severity != "error" for f in findings)
-            ):
+            if setup.home == "cpu" and not _any_error(findings):
                 findings += unset_results(trial, run)
         except (simulator.SimulatorError, CompileError, ToolchainError, LaunchError):
             raise
         except Exception as error:  # it is the reader's code, so it may raise anything
-            self._raised.append((setup.sizes, error))
-            raise _Refused from None
+            self._refusals.add(setup, error)
+            raise _Raised from None
         self._answered = True
+        self._configurations = max(self._configurations, trial.configurations)
+        if setup.home == "cpu" and trial.runs and not _any_error(findings):
+            self._note_clean(trial)
         return trial, findings
+
+    def _note_clean(self, trial: Trial) -> None:
+        sizes, clean = trial.setup.sizes, self._budget.clean
+        self.judged = True
+        if all(each.sizes != sizes for each in clean):
+            clean.append(Clean(sizes, largest_array(trial), trial.steps))
+            if sizes is max((each.sizes for each in clean), key=shapes.roundness):
+                self._typical = trial
 
     def _simulated(self, setup: Setup) -> Trial:
         """The last block of a vast grid stands for the idle ones, if all goes well."""
         if setup.home == "meta":
-            return self.run(setup, _HEAVY // 2)
-        steps = self._steps_for(setup.sizes)
+            return self.run(setup, HEAVY // 2)
+        steps = self._budget.steps_for(setup.sizes)
 
         def busy(launch: Launch) -> list[int] | None:
-            elements = 4 * most_elements(launch.tensors) + 4096
-            return (
-                busy_blocks(launch, elements, 2**22) if self._is_small(launch) else None
-            )
+            elements = most_elements(launch.tensors)
+            vast = launch.grid.size > elements
+            return busy_blocks(launch, 4 * elements + 4096, 2**22) if vast else None
 
         trial = self.run(replace(setup, blocks=busy), steps)
         if trial.error or all(run.whole for run in trial.runs) or not diagnose(trial):
             return trial
         return self.run(setup, steps)
 
-    def _is_small(self, launch: Launch) -> bool:
-        """Whether its arrays have fewer elements than its grid has blocks."""
-        return most_elements(launch.tensors) < launch.grid.size
-
-    def _steps_for(self, sizes: Sizes) -> int:
-        """What a launch may take: far more than smaller ones suggest that it needs."""
-        expected = [
-            steps * math.prod(max(1, sizes[k] / max(v, 1)) for k, v in known.items())
-            for known, _, steps in self._clean
-            if known.keys() == sizes.keys()
-        ]
-        if not expected:
-            return _MOST_STEPS if self._given else _ENDLESS
-        return int(min(_ENDLESS + 8 * min(expected), _MOST_STEPS))
-
-    def _is_endless(self, trial: Trial) -> bool:
-        steps = self._steps_for(trial.setup.sizes)
-        if not self._clean:
-            return steps >= _ENDLESS + _STEPS_AN_ELEMENT * (largest_array(trial) - 8)
-        return steps < _MOST_STEPS
-
-    def _try_longer(self) -> None:
-        """A first size that needs several of the largest blocks, or turns of a loop."""
-        name = self._workload.size_names[0]
-        for sizes, elements, steps in sorted(self._clean, key=lambda c: c[0][name])[
-            -1:
-        ]:
-            factor = min(32, 2**17 // max(elements, 1), _HEAVY // max(steps, 1))
-            if factor > 1 and self._elements_grow_slowly(sizes, elements):
-                self._try(sizes | {name: sizes[name] * factor + 1})
-
-    def _elements_grow_slowly(self, sizes: Sizes, elements: int) -> bool:
-        return elements <= 16 * math.prod(sizes.values())
-
     def _other_configurations(self) -> Iterator[tuple[int, Sizes]]:
-        clean = sorted(self._clean, key=lambda each: each[1])
+        clean = sorted(self._budget.clean, key=lambda each: each[1])
         ragged = [sizes for sizes, *_ in clean if shapes.roundness(sizes)[0] < 16]
         chosen = self._given or [
             *ragged[1:2],
@@ -285,43 +229,20 @@ class SizeSearch(Search):
             what = f"on the call that tunes, {finding.what}"
             return self.keep(replace(finding, kind="wrong-result", what=what, why=why))
 
-    def _grow(self) -> Growth:
-        assert self._typical is not None
-        sizes = self._typical.setup.sizes
-        steps = max(run.steps for run in self._typical.runs)
-        growths = [
-            Growth(self, partial(self._setup, configuration=k), sizes, steps)
-            for k in range(self._configurations)
-        ]
-        for k, growth in enumerate(growths):
+    def _grow(self, typical: Trial) -> None:
+        steps = max(run.steps for run in typical.runs)
+        for k in range(self._configurations):
+            setup = partial(self._setup, configuration=k)
+            growth = Growth(self, setup, typical.setup.sizes, steps)
+            self._growth = self._growth or growth
             if not self.failed:
                 growth.run(stride=64 if k else 8)
-        return growths[0]
 
-    def _account_for_errors(self) -> None:
-        """An error at every size, or at one that was asked for, is raised again."""
-        for sizes, error in self._raised:
-            if self._given or not self._answered:
-                error.add_note(
-                    f"It was raised with {describe(sizes) or 'these inputs'}."
-                )
-                raise error
-            if not _is_deliberate(error):
-                what = f"the host code raises {_said(error)}"
-                why = (
-                    "If it is not meant to take such sizes, assert that, or give "
-                    "sizes=."
-                )
-                self.keep(Finding("error", "launch", what, why, sizes=sizes))
-        refused = [each for each in self._raised if _is_deliberate(each[1])]
-        for sizes, error in refused[:1]:
-            self.unchecked.append(
-                f"{len(refused)} sets of sizes that your code refuses, such as "
-                f"{describe(sizes)} ({_said(error)})."
-            )
-
-    def _state_limits(self, growth: Growth | None) -> None:
-        if not self.binaries:
+    def conclude(self) -> None:
+        if self._given or not self._answered:
+            self._refusals.raise_first()
+        self.unchecked += self._refusals.notes()
+        if self._finished and not self.binaries:
             self.unchecked.append(
                 f"Anything: {self.label} launched no CudaKernel and no Triton kernel."
             )
@@ -333,25 +254,29 @@ class SizeSearch(Search):
             self.unchecked.append(
                 f"Values and races with {describe(sizes) or 'these inputs'}: the "
                 f"simulator runs only a few blocks of more than {_MOST_ELEMENTS:,} "
-                "elements."
+                "elements. Give it smaller ones too."
             )
         for sizes in self._skipped[:1]:
             self.unchecked.append(
                 f"A call with {describe(sizes) or 'these inputs'}, which takes the "
                 "simulator too long. It is neither proved right nor endless."
             )
-        if self._clean and not self.failed:
-            self.unchecked.append(self._what_was_tried(growth))
+        if self._budget.clean and not self.failed:
+            self.unchecked.append(self._what_was_tried())
 
-    def _what_was_tried(self, growth: Growth | None) -> str:
+    def _what_was_tried(self) -> str:
+        growth = self._growth
         text = "Values, dtypes and layouts other than those of `inputs`"
         if self._given:
             return text + ", and other sizes."
-        most = {k: max(s[k] for s, *_ in self._clean) for k in self._clean[0][0]}
+        most = {
+            k: max(s[k] for s, *_ in self._budget.clean)
+            for k in self._budget.clean[0][0]
+        }
         spans = " and ".join(f"{name} up to {size:,}" for name, size in most.items())
         text += (
-            f", and sizes other than the {len(self._clean)} that were tried, with "
-            f"{spans}."
+            f", and sizes other than the {len(self._budget.clean)} that were tried, "
+            f"with {spans}."
         )
         if growth and growth.reached:
             text += (
@@ -366,21 +291,5 @@ def _in_disguise(function: Callable[..., Any], *arguments: object) -> Any:
         return function(*arguments)
 
 
-def _said(error: Exception) -> str:
-    text = str(error).strip().partition("\n")[0].rstrip(".")[:160]
-    return (
-        text
-        if isinstance(error, BadReference)
-        else f"{type(error).__name__}: {text}".rstrip(": ")
-    )
-
-
-def _is_deliberate(error: Exception) -> bool:
-    """Whether an `assert` or a `raise` refused the sizes, or `inputs` failed."""
-    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
-    last: Any = error.__traceback__
-    while last.tb_next:
-        last = last.tb_next
-    raised = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    making = any(frame.f_code is Workload.arguments.__code__ for frame in frames)
-    return raised or making
+def _any_error(findings: list[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)

@@ -27,7 +27,7 @@ class Search(ABC):
         self.found: dict[tuple[str, str], Finding] = {}
         self.unchecked: list[str] = []
         self.binaries: dict[Binary, None] = {}
-        self.ran_whole = False  # whether any call has been followed to its results
+        self.judged = False  # whether any call has been followed to its results
 
     @abstractmethod
     def simulate(self) -> None:
@@ -36,6 +36,9 @@ class Search(ABC):
     @abstractmethod
     def for_the_gpu(self, below: int) -> Iterable[tuple[Setup, str]]:
         """What to try there, with a first size under `below`, and any words for it."""
+
+    def conclude(self) -> None:  # noqa: B027  (most of its notes are made on the way)
+        """Add to what is `unchecked`, once all has been tried."""
 
     def why_no_rule(self, error: simulator.UnsupportedInstruction) -> str:
         """More to say of an instruction that the simulator refused."""
@@ -66,9 +69,6 @@ class Search(ABC):
         """`attempt`, with a note of the kernels that it met."""
         trial = attempt(setup, max_steps, gpu)
         self.binaries |= dict.fromkeys(run.launch.binary for run in trial.runs)
-        self.ran_whole |= bool(
-            trial.runs and setup.home == "cpu" and (max_steps or gpu)
-        )
         return trial
 
     def errors_on_gpu(self, setup: Setup, gpu: Apart) -> list[Finding]:
@@ -85,6 +85,7 @@ class Search(ABC):
         if on_gpu:
             below = min((f.length for f in errors if f.length), default=2**63)
             findings += self._first_on_gpu(below)
+        self.conclude()
         if not simulated:
             self.unchecked.append(
                 "Races, reads out of bounds and huge lengths, which only the "
@@ -98,7 +99,7 @@ class Search(ABC):
                 "They are for the host, or were not found, and were left out."
             )
         source = "\n".join(dict.fromkeys(binary.source for binary in self.binaries))
-        checked = bool(errors) or ((simulated or on_gpu) and self.ran_whole)
+        checked = bool(errors) or ((simulated or on_gpu) and self.judged)
         return Report(self.label, source, findings, self.unchecked, checked, simulated)
 
     def _simulate(self) -> bool:

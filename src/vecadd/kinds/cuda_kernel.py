@@ -106,9 +106,10 @@ class CudaKernel(Kernel):
         grid, block, shared = (*shape, self.shared_bytes)[:3]
         shared = int(shared) if isinstance(shared, Integral) else shared
         require_integer("shared_bytes", shared, 0, 2**63)
-        return partial(
-            self._launch, _shape("grid", grid), _shape("block", block), shared
-        )
+        shapes = _shape("grid", grid), _shape("block", block)
+        launcher: Any = partial(self._launch, *shapes, shared)
+        launcher.__name__ = self.label
+        return launcher
 
     def _launch(self, grid: Shape, block: Shape, shared: int, *given: object) -> None:
         tensors = [x for x in given if isinstance(x, Tensor)]

@@ -106,6 +106,11 @@ class _StandIn:
 class _Launcher:
     def __init__(self, source: Any, metadata: Any) -> None:
         self._signature, self._metadata = source.signature, metadata
+        if metadata.num_ctas > 1 or metadata.global_scratch_size:
+            raise SimulatorError(
+                f"{metadata.name} uses clusters or tensor descriptors, which only "
+                "Triton's own launcher can set up. Run it on a GPU."
+            )
         self._binary = triton_compiler.binary_of(source, metadata)
 
     def __call__(self, x: int, y: int, z: int, *rest: Any) -> None:

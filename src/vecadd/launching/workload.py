@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -45,8 +46,7 @@ class Workload:
     @property
     def label(self) -> str:
         """What reports call it."""
-        named = getattr(self.run, "func", self.run)  # it may be a partial
-        return getattr(named, "label", getattr(named, "__name__", type(named).__name__))
+        return label_of(self.run)
 
     @property
     def size_names(self) -> list[str]:
@@ -127,6 +127,14 @@ class Workload:
             raise ValueError(
                 f"{self.label} launches no CudaKernel and no Triton kernel"
             )
+
+
+def label_of(run: object) -> str:
+    """A kernel's label, or a function's name."""
+    named = getattr(run, "label", None) or getattr(run, "__name__", None)
+    if not named and isinstance(run, partial):
+        return label_of(run.func)
+    return named if isinstance(named, str) else type(run).__name__
 
 
 def require_few(launches: int) -> None:

@@ -19,7 +19,12 @@ from vecadd.records import store
 from vecadd.records.card import Card
 from vecadd.simulator.requests import WARP
 from vecadd.timing.memory import LARGEST
-from vecadd.tracing.demands import Demands, demands, elementwise_demands, useful_bytes
+from vecadd.tracing.traffic import (
+    Traffic,
+    elementwise_traffic,
+    traffic_of,
+    useful_bytes,
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,12 +113,12 @@ def predict_for_book(kernel: Kernel) -> Prediction:
 
 def model(kernel: Kernel, n: int, dtype: torch.dtype, probes: Probes) -> Prediction:
     """That of an elementwise kernel, for the card of those probes."""
-    asks = elementwise_demands(preset_of(kernel), n, dtype, probes.target)
+    asks = elementwise_traffic(preset_of(kernel), n, dtype, probes.target)
     return _of_a_launch(kernel.label, asks, probes)
 
 
 def _of_a_call(workload: Workload, sizes: Sizes, probes: Probes) -> Prediction:
-    asked = demands(workload, sizes, probes.target)
+    asked = traffic_of(workload, sizes, probes.target)
     each = [_of_a_launch(workload.label, asks, probes) for asks in asked]
     time_us = sum(one.time_us for one in each)
     return replace(
@@ -127,7 +132,7 @@ def _of_a_call(workload: Workload, sizes: Sizes, probes: Probes) -> Prediction:
     )
 
 
-def _of_a_launch(label: str, asks: Demands, probes: Probes) -> Prediction:
+def _of_a_launch(label: str, asks: Traffic, probes: Probes) -> Prediction:
     launch, card, top = asks.launch, probes.card, probes.ceilings
     grid, threads = launch.grid.size, launch.block.size
     blocks_per_sm = probes.blocks_per_sm(launch)

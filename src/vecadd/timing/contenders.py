@@ -9,6 +9,7 @@ from torch import Tensor
 from vecadd.checking.judge import expected_of, wrong_elements
 from vecadd.kinds.kernel import Kernel
 from vecadd.kinds.operation import ADD, Operation
+from vecadd.launching.workload import label_of
 from vecadd.records.fingerprint import fingerprint, of_kernel
 from vecadd.timing.errors import WrongResult
 from vecadd.tuned.choice import choose
@@ -106,7 +107,4 @@ def _baseline(operation: Operation) -> Contender:
 def _name(contender: Contender) -> str:
     if contender is torch.add:
         return BASELINE
-    if isinstance(contender, Kernel):
-        return contender.label
-    name = getattr(contender, "__name__", type(contender).__name__)
-    return f"vecadd.{name}" if contender is add else name
+    return "vecadd.add" if contender is add else label_of(contender)

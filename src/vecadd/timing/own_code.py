@@ -38,7 +38,7 @@ from vecadd.timing.progress import progress
 from vecadd.timing.race import Method, rows_of, time_on
 from vecadd.timing.result import Comparison
 from vecadd.timing.timers import Call
-from vecadd.tracing.demands import demands, useful_bytes
+from vecadd.tracing.traffic import traffic_of, useful_bytes
 
 _REFERENCE = "reference"
 
@@ -157,7 +157,7 @@ class _Race:
     def _count(self, seen: dict[str, Workload], sizes: Sizes) -> Row | None:
         for name, workload in seen.items():
             with suppress(simulator.SimulatorError, RuntimeError):
-                asked = demands(workload, sizes, Target.current())
+                asked = traffic_of(workload, sizes, Target.current())
                 self.remarks[
                     f"GB/s count the bytes that {name} asks for, in every row."
                 ] = None

@@ -45,7 +45,7 @@ class LengthSearch(Search):
         self.clean: list[int] = []  # the lengths at which nothing went wrong
         self.typical: Trial | None = None  # a clean trial of whole blocks
         binary = self.preset.launch(16, dtype).binary
-        self.binaries[binary] = None
+        self.binaries[binary], self.judged = None, True
         self._names = [p.name for p in binary.parameters]
         self._is_cuda = isinstance(self.preset, CudaPreset)
 

@@ -33,7 +33,7 @@ _ARITHMETIC = re.compile(
 
 
 @dataclass(frozen=True)
-class Demands:
+class Traffic:
     """Of `launch`: the bytes of DRAM `read` and `written`, `flops`, and warps' `waits`.
 
     `useful` has the bytes that are asked for of each array, when loaded and when
@@ -58,7 +58,7 @@ class _Sample:
     log: list[tuple[Access, Buffer]]
     flops: int
 
-    def scaled(self, real: Launch, growth: float = 1) -> Demands:
+    def scaled(self, real: Launch, growth: float = 1) -> Traffic:
         """For `real`, which does `growth` times the work of the launch sampled."""
         scale, tensors = growth / self.share, real.tensors
         groups: dict[tuple[str, str], list[Access]] = {}
@@ -76,7 +76,7 @@ class _Sample:
             asked = scale * _distinct(accesses, step, by_block=scale != 1)
             useful[name, kind] = min(asked, own_bytes(x))
         waits = scale * _waits([(a, b) for a, b in self.log if b.name not in cached])
-        return Demands(
+        return Traffic(
             real, moved["load"], moved["store"], waits, scale * self.flops, useful
         )
 
@@ -142,9 +142,9 @@ def _sample(
     return _Sample(launch, share, log, flops)
 
 
-def elementwise_demands(
+def elementwise_traffic(
     preset: Preset, n: int, dtype: torch.dtype, target: Target
-) -> Demands:
+) -> Traffic:
     """From a short array, whose length is aligned as `n` is."""
     size = preset.per_block * max(4, _ELEMENTS // preset.per_block)
     size = n if n <= size else size - -n % 16
@@ -166,7 +166,7 @@ def _short(preset: Preset, size: int, dtype: torch.dtype) -> _Sample:
     return _sample(launch, range(min(launch.grid.size, busy)))
 
 
-def demands(workload: Workload, sizes: Sizes, target: Target) -> list[Demands]:
+def traffic_of(workload: Workload, sizes: Sizes, target: Target) -> list[Traffic]:
     """Of each launch of a call, from blocks that are spread over its grid."""
     real: list[Launch] = []
     made = not callable(workload.inputs) or workload.elements(sizes) <= _MOST_REAL
@@ -211,7 +211,7 @@ def _spread(launch: Launch) -> list[int]:
     return sorted({int((k + each) * blocks / count) for k, each in enumerate(chance)})
 
 
-def useful_bytes(launches: Sequence[Demands]) -> float:
+def useful_bytes(launches: Sequence[Traffic]) -> float:
     """All that they ask for. What several of them read of one array counts once."""
     most: dict[object, float] = {}
     for each in launches:

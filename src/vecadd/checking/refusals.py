@@ -1,0 +1,74 @@
+"""Tells the sizes that host code turns down from those at which it breaks."""
+
+import dis
+from traceback import walk_tb
+from typing import Any
+
+from vecadd.checking.judge import BadReference
+from vecadd.checking.trial import Setup
+from vecadd.display.report import Finding
+from vecadd.launching.workload import Workload, describe
+
+
+class Refusals:
+    """What the reader's code has raised, and for which setups."""
+
+    def __init__(self) -> None:
+        self._raised: list[tuple[Setup, Exception]] = []
+
+    def add(self, setup: Setup, error: Exception) -> None:
+        """Note one."""
+        self._raised.append((setup, error))
+
+    def raise_first(self) -> None:
+        """For when nothing has worked, or the sizes were the reader's own choice."""
+        for setup, error in self._raised[:1]:
+            error.add_note(
+                f"It was raised with {describe(setup.sizes) or 'these inputs'}."
+            )
+            raise error
+
+    def errors(self) -> list[Finding]:
+        """For the first that was no refusal."""
+        for setup, error in self._raised:
+            what = f"the host code raises {_said(error)}"
+            why = "If it is not meant to take such sizes, assert that, or give sizes=."
+            if setup.configuration:
+                why = (
+                    "It does so for some autotune configuration, and a tuner tries "
+                    "them all."
+                )
+            if setup.configuration or not _is_deliberate(error):
+                return [Finding("error", "launch", what, why, sizes=setup.sizes)]
+        return []
+
+    def notes(self) -> list[str]:
+        """What is left unchecked because of the others."""
+        refused = [(describe(s.sizes), e) for s, e in self._raised if _is_deliberate(e)]
+        if not refused:
+            return []
+        sizes, error = refused[0]
+        sets = "1 set" if len(refused) == 1 else f"{len(refused)} sets"
+        return [
+            f"{sets} of sizes that your code refuses, such as {sizes} ({_said(error)})."
+        ]
+
+
+def _said(error: Exception) -> str:
+    text = str(error).strip().partition("\n")[0].rstrip(".")[:160]
+    return (
+        text
+        if isinstance(error, BadReference)
+        else f"{type(error).__name__}: {text}".rstrip(": ")
+    )
+
+
+def _is_deliberate(error: Exception) -> bool:
+    """Whether an `assert` or a `raise` refused the sizes, or `inputs` failed."""
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    last: Any = error.__traceback__
+    while last.tb_next:
+        last = last.tb_next
+    raised = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    making = any(frame.f_code is Workload.arguments.__code__ for frame in frames)
+    return raised or making
