@@ -105,6 +105,7 @@ def test_lines_keep_their_numbers(check, encoding, newline):
         ("namespace cg = cooperative_groups;", "cg::this_grid().thread_rank()"),
         ("using wide = std::conditional_t<true, long, int>;", "wide(i)"),
         ("template <int ONE = 1>", "i * ONE"),
+        ("void abs(Host h) {}", "std::abs(i)"),
     ],
 )
 def test_the_kernel_gets_what_it_names_and_no_more(check, before, index):

@@ -60,6 +60,7 @@ BUGS = [
         "n = 129",
     ),
     ("momentum", " * 0.9995f", "", "wrong-result", True, "element 0 of p"),
+    ("momentum", "* 0.9995f", "* 0.99951f", "wrong-result", True, "of p"),
     ("momentum", "+ g[i];", "+ g[i]; g[i] = 0;", "input-modified", True, "of g"),
     ("momentum", "-(-len(p) // 128)", "len(p) // 128", "launch", False, "step is 0"),
     (
@@ -132,6 +133,40 @@ def test_sizes_that_the_code_refuses_are_left_out_and_said_to_be():
         own_code("momentum", "    kernel[", "    assert len(p) % 32 == 0\n    kernel[")
     )
     assert report.passed and "your code refuses, such as n = 1" in report.unchecked[0]
+
+
+def test_the_limit_is_found_among_the_sizes_that_the_code_takes():
+    case = own_code("momentum", "long n", "int n")
+
+    def run(p, v, g):
+        assert len(p) % 8 == 0
+        case.run(p, v, g)
+
+    report = vecadd.check(run, inputs=case.inputs, reference=case.reference)
+    assert "launched is 2,147,483,640" in report.findings[0].message
+    assert not [text for text in report.unchecked if "stops there" in text]
+
+
+def test_a_small_terms_constant_may_be_rounded_to_float32():
+    case = own_code("momentum", "0.9f * v[i] + g[i]", "(1 - 0.999f) * g[i] * g[i]")
+
+    def reference(p, v, g):
+        v.copy_(0.001 * g * g)
+        p.mul_(0.9995).sub_(0.01 * v)
+
+    assert check(case, reference=reference, sizes=[{"n": 999}]).passed
+
+
+def test_a_hand_over_between_blocks_is_left_unchecked_and_said_to_be():
+    kernel = vecadd.CudaKernel("""
+    __global__ void last(const float* x, volatile float* parts, int* done, float* y) {
+      parts[blockIdx.x] = x[blockIdx.x];
+      __threadfence();
+      if (atomicAdd(done, 1) == 1) *y = parts[0] + parts[1];
+    }""")
+    inputs = torch.ones(2), torch.zeros(2), torch.zeros(1).int(), torch.zeros(1)
+    report = vecadd.check(kernel[2, 1], inputs=inputs)
+    assert report.passed and "Races between blocks" in report.unchecked[-1]
 
 
 def test_poison_is_a_result_like_any_other():

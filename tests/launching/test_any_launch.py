@@ -168,6 +168,41 @@ def test_triton_runs_as_it_is_written(device):
     assert torch.equal(results[0].cpu(), x) and torch.equal(results[1].cpu(), 2 * x)
 
 
+@triton.jit
+def pipelined(x, y, count, n, B: tl.constexpr):
+    for row in tl.range(tl.program_id(0), count, tl.num_programs(0), num_stages=3):
+        at, inside = row * n + tl.arange(0, B), tl.arange(0, B) < n
+        v = tl.load(x + at, inside, -float("inf"))
+        tl.store(y + at, v - tl.max(v), inside)
+
+
+@pytest.mark.parametrize("n", [400, 401])
+def test_a_pipelined_loop(n, device):
+    x, y = torch.randn(2, 11, n, device=device)
+    with vecadd.simulate() if device == "cpu" else nullcontext():
+        assert "cp.async" in pipelined[(2,)](x, y, len(x), n, 512).asm["ptx"]
+    assert torch.equal(y, x - x.amax(1, keepdim=True))
+
+
+@pytest.mark.parametrize("bins", [1, 3, 500])
+def test_atomics_that_aim_at_one_place_take_turns(bins, device):
+    kernel = CudaKernel("""__global__ void count(int* seen, float* all, int bins) {
+      __shared__ int own[500];
+      own[threadIdx.x % bins] = 0;
+      __syncthreads();
+      seen[blockIdx.x * 1000 + threadIdx.x] = atomicAdd(own + threadIdx.x % bins, 1);
+      atomicAdd(all + threadIdx.x % bins, 0.5f);
+    }""")
+    seen, total = (
+        torch.zeros(3, 1000, device=device).int(),
+        torch.zeros(bins, device=device),
+    )
+    kernel[3, 1000](seen, total, bins)
+    turns = (torch.arange(1000) // bins).int().expand(3, -1)
+    assert torch.equal(seen.cpu().sort().values, turns)
+    assert torch.equal(total.cpu(), 1.5 * torch.bincount(torch.arange(1000) % bins))
+
+
 def test_simulate_leaves_nothing_behind_even_after_a_fault():
     def state():
         patched = torch.cuda.is_available, triton.runtime.Autotuner.run

@@ -15,8 +15,8 @@ from vecadd.checking.growth import Growth, largest_array, some_blocks
 from vecadd.checking.judge import Reference
 from vecadd.checking.refusals import Refusals
 from vecadd.checking.search import Search
-from vecadd.checking.trial import Setup, Trial, busy_blocks
-from vecadd.checking.unset import unset_results
+from vecadd.checking.trial import Run, Setup, Trial, busy_blocks
+from vecadd.checking.unset import leaves_poison, unset_results
 from vecadd.compiling.errors import CompileError, ToolchainError
 from vecadd.display.report import Finding
 from vecadd.launching.apart import Apart
@@ -58,8 +58,7 @@ class SizeSearch(Search):
         for sizes in self._candidates():
             if self._given or self._budget.allows(sizes, self.failed):
                 self._try(sizes)
-        if self._given or not self._answered:
-            self._refusals.raise_first()
+        self._refusals.raise_first((self._given or []) if self._answered else None)
         if not (self._given or self.failed) and (longer := self._budget.longer()):
             self._try(longer)
         if not self.failed:
@@ -107,8 +106,7 @@ class SizeSearch(Search):
         for sizes in self._given or ():
             if self._elements(sizes) > _MOST_ELEMENTS and sizes not in self._large:
                 self._large.append(sizes)
-                if smaller := self._shrunk(sizes):
-                    yield smaller
+                yield from self._shrunk(sizes)
             yield sizes
         if not self._given:
             yield from shapes.awkward(self._workload.size_names)
@@ -118,15 +116,20 @@ class SizeSearch(Search):
             return self._workload.elements(sizes)
         return 0  # the trial will say what is wrong
 
-    def _shrunk(self, sizes: Sizes) -> Sizes | None:
-        """The same with a smaller first size, so that its results can be compared."""
-        for name, size in list(sizes.items())[:1]:
-            while size > 1:
-                size = -(-size // 2)
-                elements = self._elements(sizes | {name: size})
-                if elements <= (2**16 if size > 4 else _MOST_ELEMENTS):
-                    return sizes | {name: size}
-        return None
+    def _shrunk(self, sizes: Sizes) -> Iterator[Sizes]:
+        """Smaller ones, so that results can be compared. The first gives way first."""
+        fitting: list[tuple[str, Sizes]] = []
+        smaller, known = dict(sizes), len(self._budget.clean)
+        for name in sizes:
+            while smaller[name] > 1 and not (fitting and name != fitting[0][0]):
+                smaller = smaller | {name: -(-smaller[name] // 2)}
+                if (elements := self._elements(smaller)) <= _MOST_ELEMENTS:
+                    fitting.append((name, smaller))
+                    if elements <= 2**16 or smaller[name] <= 4:
+                        break
+        for _, each in reversed(fitting):  # the host code may refuse the least of them
+            if len(self._budget.clean) == known and not self.failed:
+                yield each
 
     def _try(self, sizes: Sizes, configuration: Configuration = 0) -> list[Finding]:
         setup, known = self._setup(sizes, configuration), len(self.binaries)
@@ -183,13 +186,12 @@ class SizeSearch(Search):
             return self.run(setup, HEAVY // 2)
         steps = self._budget.steps_for(setup.sizes)
 
-        def busy(launch: Launch) -> list[int] | None:
-            elements = most_elements(launch.tensors)
-            vast = launch.grid.size > elements
-            return busy_blocks(launch, 4 * elements + 4096, 2**22) if vast else None
-
-        trial = self.run(replace(setup, blocks=busy), steps)
-        if trial.error or all(run.whole for run in trial.runs) or not diagnose(trial):
+        trial = self.run(replace(setup, blocks=_busy), steps)
+        partial_runs = [run for run in trial.runs if not run.whole]
+        if trial.error or not partial_runs:
+            return trial
+        idle = all(map(_ends_idle, partial_runs))
+        if idle and not diagnose(trial) and not leaves_poison(trial):
             return trial
         return self.run(setup, steps)
 
@@ -239,8 +241,7 @@ class SizeSearch(Search):
                 growth.run(stride=64 if k else 8)
 
     def conclude(self) -> None:
-        if self._given or not self._answered:
-            self._refusals.raise_first()
+        self._refusals.raise_first((self._given or []) if self._answered else None)
         self.unchecked += self._refusals.notes()
         if self._finished and not self.binaries:
             self.unchecked.append(
@@ -261,7 +262,9 @@ class SizeSearch(Search):
                 f"A call with {describe(sizes) or 'these inputs'}, which takes the "
                 "simulator too long. It is neither proved right nor endless."
             )
-        if self._budget.clean and not self.failed:
+        if self._budget.clean and {
+            f.kind for f in self.findings if f.severity == "error"
+        } <= {"index-overflow"}:
             self.unchecked.append(self._what_was_tried())
 
     def _what_was_tried(self) -> str:
@@ -282,7 +285,7 @@ class SizeSearch(Search):
             text += (
                 f" From there to {next(iter(most))} = {growth.reached:,}, only the "
                 "addresses of a few blocks were followed, on arrays of zeros."
-            )
+            ) + " No other size was made huge." * (len(most) > 1)
         return text
 
 
@@ -293,3 +296,19 @@ def _in_disguise(function: Callable[..., Any], *arguments: object) -> Any:
 
 def _any_error(findings: list[Finding]) -> bool:
     return any(finding.severity == "error" for finding in findings)
+
+
+def _busy(launch: Launch) -> list[int] | None:
+    return busy_blocks(launch, 2 * most_elements(launch.tensors) + 4096, 2**16)
+
+
+def _ends_idle(run: Run) -> bool:
+    """Whether its last two blocks to run did nothing to the arrays, atomics aside."""
+    launch = run.launch
+    blocks = _busy(launch) or [0, 0]
+    return not any(
+        buffer in run.buffers
+        and not access.atomic
+        and access.threads[-1] >= blocks[-2] * launch.block.size
+        for access, buffer in run.log
+    )

@@ -138,6 +138,13 @@ def _race(trial: Trial, run: Run, race: Race) -> Finding:
             "Usually a __syncthreads() is missing between the two, or not every "
             "thread reaches it. A loop needs another before it reuses the space."
         )
+    elif (
+        race.first.thread // run.launch.block.size
+        == race.second.thread // run.launch.block.size
+    ):
+        why = (
+            "Give each element to one thread, or put a __syncthreads() between the two."
+        )
     else:
         why = "Give each element to one thread. Blocks cannot wait for one another."
     found = finding_in(

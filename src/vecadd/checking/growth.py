@@ -5,6 +5,7 @@ array, or lands where another block is at work, or falls short of the array's en
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
@@ -58,6 +59,7 @@ class Growth:
     ) -> None:
         self._search, self._setup, self._sizes = search, setup, sizes
         self._name, self._steps = next(iter(sizes)), 1_500 + 2 * steps
+        self._unit = sizes[self._name]  # the host code takes its multiples, at least
         self._start: Trial | None = None
         self._innocent: set[str] = set()
         self.reached = 0
@@ -76,7 +78,8 @@ class Growth:
         for size in self._ladder(stride):
             if isinstance(refusal := self._attempt(size, 0).error, DoesNotFit):
                 limit = self._limit(passing, size, refusal)
-                if (size := limit * 7 // 8) <= passing:  # its last block may overhang
+                # Some way short of it, since the last block may overhang.
+                if (size := limit * 7 // 8 // self._unit * self._unit) <= passing:
                     return
             trial = self._attempt(size, self._steps)
             if self._start is None:
@@ -153,16 +156,13 @@ class Growth:
         self._search.keep(finding)
 
     def _limit(self, fitting: int, size: int, refusal: DoesNotFit) -> int:
-        while size - fitting > 1:
-            middle = (fitting + size) // 2
-            try:
-                error = self._attempt(middle, 0).error
-            except _Stop:  # the host code takes only some sizes
-                break
-            if isinstance(error, DoesNotFit):
-                size, refusal = middle, error
-            else:
-                fitting = middle
+        for unit in (self._unit, 32, 8, 1):
+            with suppress(_Stop):  # the host code may take only some sizes
+                while (middle := (fitting + size) // 2 // unit * unit) > fitting:
+                    if isinstance(error := self._attempt(middle, 0).error, DoesNotFit):
+                        size, refusal = middle, error
+                    else:
+                        fitting = middle
         others = describe({k: v for k, v in self._sizes.items() if k != self._name})
         what = (
             f"the largest {self._name} that can be "

@@ -65,12 +65,12 @@ def _why_wrong(got: Tensor, right: Tensor) -> str:
         )
     if not (math.isfinite(x) and math.isfinite(y)):
         return "Look for a step that overflows, such as a square or an exp in 16 bits."
-    if abs(x - y) > max(0.05, 2 * torch.finfo(got.dtype).eps) * max(abs(x), abs(y)):
+    if abs(x - y) > max(0.003, 8 * torch.finfo(got.dtype).eps) * max(abs(x), abs(y)):
         return (
             "Either the formula differs, or an index or a stride is wrong, or padding "
             "is counted in, or a step overflows."
         )
     return (
         "That is near, but further than the tolerance allows. Either a small term "
-        "differs, or a step is rounded too coarsely. If it will do, give an rtol."
+        "differs, or a step is rounded too coarsely. If that is all, give an rtol."
     )

@@ -147,12 +147,16 @@ class Reference:
             return None
         actual, expected = actual.detach(), expected.detach()
         if self.rtol is None and self.atol is None:
-            floating = [x for x in given if self.degenerate and x.is_floating_point()]
-            sizes = (
-                x.detach().double().nan_to_num(0, 0, 0).abs().mean() for x in floating
+            floating = (
+                x.detach() for x in given if x.is_floating_point() and x.numel()
             )
-            scale = max(map(float, sizes), default=0.0)
-            return tolerance.beyond_rounding(actual, expected, again, scale)
+            sample = (
+                x.flatten()[: 2**16].double().nan_to_num(0, 0, 0) for x in floating
+            )
+            scale = max((float(x.abs().mean()) for x in sample), default=0)
+            return tolerance.beyond_rounding(
+                actual, expected, again, scale, self.degenerate
+            )
         rtol, atol = self.rtol or 0, self.atol or 0
         wrong = tolerance.differs(actual, expected, rtol, atol)
         if not (rtol or atol):

@@ -1,10 +1,12 @@
 """Finds two accesses to one byte whose order nothing settles."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
 
+from vecadd.compiling.binary import Binary
 from vecadd.launching.views import first_byte
 from vecadd.simulator.memory import Access, Buffer
 from vecadd.simulator.numbers import Array
@@ -37,8 +39,17 @@ class Race:
     loads: Loads
 
 
+def hands_over(binary: Binary) -> bool:
+    """Whether it has the makings of a lock, or of a flag raised after a fence."""
+    code = " ".join(
+        {instruction.mnemonic for instruction in binary.program.instructions}
+    )
+    locks = re.search(r"\batom\S*\.cas", code) and re.search(r"\batom\S*\.exch", code)
+    return bool(locks or (re.search(r"\b(membar|fence)\.", code) and "atom." in code))
+
+
 def find_race(
-    log: list[tuple[Access, Buffer]], views: dict[Buffer, Tensor]
+    log: list[tuple[Access, Buffer]], views: dict[Buffer, Tensor], across_blocks: bool
 ) -> Race | None:
     """A race among these accesses, and a harmful one if there is any."""
     # Views of one storage have addresses of their own here, but may share its bytes.
@@ -49,7 +60,7 @@ def find_race(
         homes.setdefault(storages.get(buffer, buffer), []).append((access, buffer))
     origins = {b: b.address - first_byte(x) for b, x in views.items()}
     races = [
-        _race_in(each, origins)
+        _race_in(each, origins, across_blocks)
         for each in homes.values()
         if any(access.kind == "store" for access, _ in each)
     ]
@@ -57,7 +68,7 @@ def find_race(
 
 
 def _race_in(
-    log: list[tuple[Access, Buffer]], origins: dict[Buffer, int]
+    log: list[tuple[Access, Buffer]], origins: dict[Buffer, int], across_blocks: bool
 ) -> Race | None:
     accesses = [replace(x, addresses=x.addresses - origins.get(b, 0)) for x, b in log]
     block = accesses[0].block
@@ -90,7 +101,7 @@ def _race_in(
     racing = (place[early] == place[late]) & (thread[early] != thread[late])
     racing &= ~(one_block & (barriers[early] < barriers[late]))
     racing &= ~(one_warp & (syncs[early] < syncs[late]))
-    racing &= ~(atomic[early] & atomic[late])
+    racing &= ~(atomic[early] & atomic[late]) & (one_block | across_blocks)
     early, late, one_block = early[racing], late[racing], one_block[racing]
     if not len(early):
         return None
@@ -106,7 +117,8 @@ def _race_in(
     informed = first_store[own] <= at
     harmless = (lowest == highest)[group[early]] & informed[early] & informed[late]
 
-    k = int(np.argmin(harmless))
+    agree = stores[early] & stores[late] & (value[early] == value[late])
+    k = int(np.argmin(2 * harmless + agree))
     first, second = (
         Party(
             accesses[which[i]].kind, int(thread[i]), accesses[which[i]].instruction.line

@@ -7,7 +7,7 @@ from typing import Any
 from vecadd.checking.judge import BadReference
 from vecadd.checking.trial import Setup
 from vecadd.display.report import Finding
-from vecadd.launching.workload import Workload, describe
+from vecadd.launching.workload import Sizes, Workload, describe
 
 
 class Refusals:
@@ -20,9 +20,11 @@ class Refusals:
         """Note one."""
         self._raised.append((setup, error))
 
-    def raise_first(self) -> None:
-        """For when nothing has worked, or the sizes were the reader's own choice."""
-        for setup, error in self._raised[:1]:
+    def raise_first(self, among: list[Sizes] | None) -> None:
+        """If it was at sizes that the reader chose; with None, at any."""
+        for setup, error in self._raised:
+            if among is not None and setup.sizes not in among:
+                continue
             error.add_note(
                 f"It was raised with {describe(setup.sizes) or 'these inputs'}."
             )

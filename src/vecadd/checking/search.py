@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from vecadd import simulator
 from vecadd.checking.diagnosis import SECONDS, diagnose
+from vecadd.checking.ordering import hands_over
 from vecadd.checking.trial import Setup, Trial, attempt
 from vecadd.compiling.binary import Binary
 from vecadd.display.report import Finding, Report
@@ -97,6 +98,15 @@ class Search(ABC):
             self.unchecked.append(
                 f"Anything that these includes would change: {', '.join(left_out)}. "
                 "They are for the host, or were not found, and were left out."
+            )
+        if any("cp.async.c" in b.ptx and not b.is_triton for b in self.binaries):
+            self.unchecked.append(
+                "That cp.async is waited for: here it is done at once."
+            )
+        if any(map(hands_over, self.binaries)):
+            self.unchecked.append(
+                "Races between blocks, in a kernel that seems to pass data between "
+                "them with a lock or a flag."
             )
         source = "\n".join(dict.fromkeys(binary.source for binary in self.binaries))
         checked = bool(errors) or ((simulated or on_gpu) and self.judged)

@@ -9,9 +9,9 @@ from torch import Tensor
 Change = Callable[[Tensor], Tensor]  # what is done to each argument
 Again = Callable[[Change], Tensor | None]  # the reference's result after that, if any
 
-# In units of the last place. A float32 kernel rounds at every step of a long sum. A
-# narrower one works in float32 as a rule, and rounds a few times at most.
-_ROUNDINGS = {4: 256, 8: 256, 2: 2}
+# In units of the last place. A float32 kernel rounds at every step of a long sum, but
+# only a few times for a result of a few terms. A narrower one works in float32.
+_LONG, _SHORT, _NARROW = 256, 8, 2
 _DRAWS = 3
 
 
@@ -46,52 +46,79 @@ def wider_than(dtype: torch.dtype) -> list[Change]:
 
 
 def beyond_rounding(
-    actual: Tensor, expected: Tensor, again: Again, scale: float
+    actual: Tensor, expected: Tensor, again: Again, scale: float, degenerate: bool
 ) -> Tensor:
     """Where `actual` is off by more than rounding can explain.
 
-    Three things are allowed for: the result's own last digits, how far the reference
-    is from its float64 run, and how far it moves when its arguments change in their
-    last digits. That is what lets a sum be added up in another order, even where its
-    terms cancel. If the result itself gives no idea of its terms, they may be taken to
-    be of that `scale`.
+    `scale` is the size of the arguments. If the result is `degenerate`, and so gives no
+    idea of its own terms, they are taken to be of that size.
     """
     if actual.is_complex():
         return differs(actual, expected, rtol=1e-4, atol=1e-5)
     if not actual.is_floating_point():
         return differs(actual, expected)
-    info = torch.finfo(actual.dtype)
+    eps, size = torch.finfo(actual.dtype).eps, actual.itemsize
     # A float8's last digit is so coarse that only a near tie may go the other way.
-    coarse = actual.itemsize == 1
-    noise = 2.0**-9 if coarse else _ROUNDINGS[actual.itemsize] * info.eps
-    wrong = differs(actual, expected, rtol=min(noise, 2 * info.eps))
-    if not wrong.any():
+    noise = {1: 2.0**-9, 2: _NARROW * eps}.get(size, _LONG * eps)
+    suspects = differs(actual, expected, rtol=min(noise, 2 * eps))
+    if not suspects.any():
+        return suspects
+    allowance = _Allowance(actual, expected, again)
+    slack = degenerate * scale * noise * (1 if size < 4 else 16)
+    wrong = allowance.exceeded(suspects, noise, slack)
+    if size < 4 or degenerate or wrong.any():
+        return wrong
+    # The scale forgives a small term's constant, as when 1 - 0.999f is not 0.001.
+    return allowance.exceeded(
+        suspects & allowance.short(), _SHORT * eps, 16 * eps * scale
+    )
+
+
+class _Allowance:
+    """How far a result may be from the reference's float64 run.
+
+    It allows for the result's own last digits, for how far the reference is from that
+    run, and for how far it moves when its arguments change in their last digits. That
+    is what lets a sum be added up in another order, even where its terms cancel.
+    """
+
+    def __init__(self, actual: Tensor, expected: Tensor, again: Again) -> None:
+        self._actual, self._again = actual, again
+        exact = again(_widened(torch.float64))
+        self._widening = exact is not None and exact.shape == expected.shape
+        self._exact = self._rounded(
+            exact if exact is not None and self._widening else expected
+        )
+        self._distance = (1 if actual.itemsize == 1 else 4) * self._from_exact(expected)
+
+    def exceeded(self, suspects: Tensor, noise: float, slack: float) -> Tensor:
+        """Those that are off by more, if a last digit is that share of a number."""
+        actual, exact, info = self._actual, self._exact, torch.finfo(self._actual.dtype)
+        finite, error = exact.nan_to_num(0, 0, 0).abs(), (actual.double() - exact).abs()
+        allowed = noise * finite + min(noise / 2, 16 * info.eps) * finite.mean() + slack
+        allowed += self._distance + info.smallest_normal * info.eps * (
+            actual.itemsize > 1
+        )
+        # It may have overflowed just as the exact result would.
+        wrong = suspects & ~(error <= allowed) & differs(actual, exact)
+        for draw in range(2 * _DRAWS):
+            if wrong.any():
+                change = _nudged(noise * (-1) ** draw, draw // 2, self._widening)
+                wrong &= ~(error <= allowed + self._from_exact(self._again(change)))
         return wrong
 
-    def rounded(x: Tensor) -> Tensor:
-        return (x.to(actual.dtype) if coarse else x).double()
+    def short(self) -> Tensor:
+        """Results of few terms: a change to an eighth of the arguments misses them."""
+        varied = self._again(_nudged(2.0**-12, 0, self._widening, share=1 / 8))
+        return (self._from_exact(varied) == 0) & (varied is not None)
 
-    exact = again(_widened(torch.float64))
-    widening = exact is not None and exact.shape == expected.shape
-    exact = rounded(exact if widening and exact is not None else expected)
-    finite = exact.nan_to_num(0, 0, 0).abs()
-    allowed = noise * finite + info.smallest_normal * info.eps * (not coarse)
-    allowed += min(noise / 2, 16 * info.eps) * finite.mean()
-    allowed += (1 if coarse else 4) * (rounded(expected) - exact).nan_to_num(
-        0, 0, 0
-    ).abs()
-    allowed += scale * noise * (1 if actual.itemsize < 4 else 16)
-    moved = torch.zeros_like(allowed)
-    for draw in range(2 * _DRAWS):
-        if not (
-            wrong := wrong & ~((actual.double() - exact).abs() <= allowed + moved)
-        ).any():
-            return wrong
-        varied = again(_nudged(noise * (-1) ** draw, draw // 2, widening))
-        if varied is not None and varied.shape == exact.shape:
-            moved = moved.maximum((rounded(varied) - exact).nan_to_num(0, 0, 0).abs())
-    wrong &= ~((actual.double() - exact).abs() <= allowed + moved)
-    return wrong & differs(actual, exact)  # it may have overflowed just as that would
+    def _rounded(self, x: Tensor) -> Tensor:
+        return (x.to(self._actual.dtype) if self._actual.itemsize == 1 else x).double()
+
+    def _from_exact(self, x: Tensor | None) -> Tensor:
+        if x is None or x.shape != self._exact.shape:
+            return torch.zeros_like(self._exact)
+        return (self._rounded(x) - self._exact).nan_to_num(0, 0, 0).abs()
 
 
 @cache
@@ -105,18 +132,16 @@ def _widened(dtype: torch.dtype) -> Change:
 
 
 @cache
-def _nudged(amount: float, draw: int, widening: bool) -> Change:
+def _nudged(amount: float, draw: int, widening: bool, share: float = 1) -> Change:
     def nudge(x: Tensor) -> Tensor:
         if not x.is_floating_point():
             return x
         # Equal values stay equal, and whole ones whole: they may be masks or indices.
         wide = x.detach().double()
-        scatter = torch.sin(wide.frexp()[0] * (1e7 + 1234567 * draw)) * (
-            wide != wide.round()
-        )
-        changed = wide * (1 + 2 * amount * scatter.nan_to_num(0))
-        return changed.to(torch.float64 if widening else x.dtype).requires_grad_(
-            x.requires_grad
-        )
+        digits = wide.frexp()[0] * (1e7 + 1234567 * draw)
+        chosen = (wide != wide.round()) & (digits.abs() * 0.7 % 1 < share)
+        changed = wide * (1 + 2 * amount * torch.where(chosen, digits.sin(), 0))
+        changed = changed.to(torch.float64 if widening else x.dtype)
+        return changed.requires_grad_(x.requires_grad)
 
     return nudge

@@ -23,18 +23,25 @@ _WHY = (
 )
 
 
-def unset_results(trial: Trial, run: Callable[[Setup], Trial]) -> list[Finding]:
-    """The errors that a second poison shows, in a trial that had none."""
+def leaves_poison(trial: Trial) -> bool:
+    """Whether any may be left in the new memory, or have spread to the results."""
     launched = [x for each in trial.runs for x in each.launch.tensors.values()]
     fresh = [
         x
         for x in launched + [o.actual for o in trial.outputs]
         if x in trial.allocations
     ]
-    nans = any(o.expected is None and _may_be_poisoned(o.actual) for o in trial.outputs)
-    if not (fresh and nans) and not any(
+    spread = any(
+        o.expected is None and _may_be_poisoned(o.actual) for o in trial.outputs
+    )
+    return bool(fresh and spread) or any(
         _holds(x, trial.allocations.poison) for x in fresh
-    ):
+    )
+
+
+def unset_results(trial: Trial, run: Callable[[Setup], Trial]) -> list[Finding]:
+    """The errors that a second poison shows, in a trial that had none."""
+    if not leaves_poison(trial):
         return []
     second = run(replace(trial.setup, poison=_OTHER_POISON))
     if second.error or trial.setup.reference:

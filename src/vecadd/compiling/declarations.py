@@ -119,7 +119,8 @@ def reachable(
     while unread:
         code = unread.pop()
         called = [
-            f"{name}(" for name in re.findall(r"\b(\w+)\s*(?:<[\w ,]*>)?\(", code)
+            f"{name}("
+            for name in re.findall(r"(?<![.:>])\b(\w+)\s*(?:<[\w ,]*>)?\(", code)
         ]
         for name in _WORD.findall(code) + called:
             new = [piece for piece in defining.pop(name, []) if piece not in kept]

@@ -44,7 +44,7 @@ class Prediction:
     blocks_per_sm: int
     kib_in_flight: float
     sizes: Sizes = field(default_factory=dict, hash=False)
-    _launches: int = 0  # of the reader's own host code
+    _caveat: str = ""
 
     def as_json(self) -> dict[str, object]:
         """Its fields, with just the name of the card."""
@@ -69,10 +69,7 @@ class Prediction:
             f"{self.limit}, at {self.of_ceiling:.0%} of the ceiling, with "
             f"{self.kib_in_flight:.3g} KiB in flight on an SM."
         )
-        if count := self._launches:
-            launches = "its launch" if count == 1 else f"its {count} launches"
-            note += f" It counts {launches}, and no PyTorch operation beside."
-        return Table(rows, ("limit", "predicted_us"), [note])
+        return Table(rows, ("limit", "predicted_us"), [note + self._caveat])
 
 
 def predict(
@@ -121,6 +118,11 @@ def _of_a_call(workload: Workload, sizes: Sizes, probes: Probes) -> Prediction:
     asked = traffic_of(workload, sizes, probes.target)
     each = [_of_a_launch(workload.label, asks, probes) for asks in asked]
     time_us = sum(one.time_us for one in each)
+    launches = "its launch" if len(each) == 1 else f"its {len(each)} launches"
+    caveat = f" It counts {launches}, and no PyTorch operation beside."
+    tensors = [x for asks in asked for x in asks.launch.tensors.values()]
+    if any(x.is_meta and not x.is_floating_point() for x in tensors):
+        caveat += " Its integer arrays were taken to hold zeros."
     return replace(
         max(each, key=lambda one: one.time_us),
         n=max(one.n for one in each),
@@ -128,7 +130,7 @@ def _of_a_call(workload: Workload, sizes: Sizes, probes: Probes) -> Prediction:
         limits={key: sum(one.limits[key] for one in each) for key in each[0].limits},
         of_ceiling=useful_bytes(asked) / time_us / 1e3 / probes.ceilings.add_gb_per_s,
         sizes=sizes,
-        _launches=len(each),
+        _caveat=caveat,
     )
 
 

@@ -67,6 +67,8 @@ HANDLERS: dict[re.Pattern[str], Callable[..., None]] = {
     transfers.TRANSFER: transfers.transfer,
     transfers.MATRICES: transfers.transfer_matrices,
     transfers.ATOMIC: transfers.atomic,
+    transfers.COPY: transfers.copy_async,
+    re.compile(r"cp\.async\.(?:commit_group|wait_group|wait_all)"): _ignore,
     warps.SHUFFLE: warps.shuffle,
     warps.VOTE: warps.vote,
     warps.REDUCE: warps.reduce,

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from vecadd.simulator.numbers import DTYPES, Array, bits_of, finish, flush, stor
 from vecadd.simulator.ptx import PARAMETER_SPACING, Instruction
 from vecadd.simulator.registers import Active
 from vecadd.simulator.rules.table import UFUNCS
+from vecadd.simulator.variables import SPACING, WINDOWS
 
 _TYPE = r"(?P<t>[bsu](?:8|16|32|64)|f32|f64)"
 # These change how fast an access is, or when others see it. One thread's view of
@@ -31,6 +33,7 @@ MATRICES = re.compile(
     r"(?:ld|st)matrix\.sync\.aligned\.m8n8\.x(?P<count>[124])(?P<trans>\.trans)?"
     r"\.shared\.b16"
 )
+COPY = re.compile(r"cp\.async\.c[ag]\.shared(?:::cta)?\.global(?:\.L2::\d+B)?")
 ATOMIC = re.compile(
     rf"(?:atom|red){_SPACE}\.(?P<name>add|min|max|and|or|xor|exch|cas|inc|dec)"
     rf"(?:{_QUALIFIER})*(?:\.noftz)?\.(?P<t>[bsu](?:16|32|64)|b?f16(?:x2)?|f32|f64)"
@@ -122,16 +125,62 @@ def atomic(
     access = replace(access, atomic=True)
     count = len(access.threads)
     operands = [batch.registers.read(g, t, active).reshape(count, -1) for g in given]
-    # Blocks have the same addresses in their own shared memories, which only
-    # makes for more turns than are needed.
-    old, pending = np.empty_like(operands[0]), np.arange(count)
-    while len(pending):
-        first = np.unique(access.addresses[pending], return_index=True)[1]
-        now, pending = pending[np.sort(first)], np.delete(pending, first)
-        old[now] = batch.load(access.part(now)).view(DTYPES[t])
-        new = _updated(name, t, old[now], *(operand[now] for operand in operands))
-        batch.store(access.part(now), new)
+    places = access.addresses
+    if where == "shared" or places[0] > WINDOWS["shared"] - SPACING:
+        places = places + (
+            access.threads // batch.block << 24
+        )  # each block has its own
+    order = np.argsort(places, kind="stable")
+    starts = np.flatnonzero(np.diff(places[order], prepend=places[order[0]] - 1))
+    old = np.ascontiguousarray(batch.load(access)).view(DTYPES[t])
+    new = np.empty_like(old)
+    old[order], new[order] = _in_turn(
+        name, t, starts, old[order], [x[order] for x in operands]
+    )
+    batch.store(access, new)  # of those at one address, the last one's stays
     batch.registers.write(target, t, active, old.ravel())
+
+
+def _in_turn(
+    name: str, t: str, starts: Array, old: Array, operands: list[Array]
+) -> tuple[Array, Array]:
+    """What each thread finds and leaves. From one start to the next is one place."""
+    new, ends = np.empty_like(old), np.append(starts[1:], len(old))
+    if (
+        name in UFUNCS and len(starts) < (ends - starts).max()
+    ):  # few places, long queues
+        ufunc: Any = UFUNCS[name]
+        for start, end in zip(starts, ends, strict=True):
+            queue = np.concatenate([old[start : start + 1], operands[0][start:end]])
+            totals = ufunc.accumulate(queue, dtype=old.dtype)
+            old[start:end], new[start:end] = totals[:-1], totals[1:]
+        # Unless a NaN or a subnormal came up, that is just what taking turns gives.
+        if np.array_equal(new, _updated(name, t, old, *operands)):
+            return old, new
+    while len(starts):
+        new[starts] = _updated(name, t, old[starts], *(x[starts] for x in operands))
+        more = starts + 1 < ends
+        starts, ends = starts[more] + 1, ends[more]
+        old[starts] = new[starts - 1]
+    return old, new
+
+
+def copy_async(batch: Batch, instruction: Instruction, active: Active) -> None:
+    """`cp.async`, which is done at once. What lies past the source's size is zeros."""
+    to, source, size, *given = instruction.operands
+    width = int(size, 0)
+    load = batch.access(instruction, "load", "global", width, source, active)
+    wanted = np.full(len(load.threads), width)
+    if given:
+        if batch.program.registers.get(given[0]) == 1:
+            raise Refused("with a predicate for its size")
+        wanted = batch.registers.read(given[0], "u32", active)
+    if not np.isin(wanted, (0, width)).all():
+        raise Refused("of part of its size")
+    rows = np.zeros((len(wanted), width), np.uint8)
+    if wanted.any():
+        rows[wanted > 0] = batch.load(load.part(wanted > 0))
+    batch.store(batch.access(instruction, "store", "shared", width, to, active), rows)
 
 
 def _updated(name: str, t: str, old: Array, x: Array, *more: Array) -> Array:
