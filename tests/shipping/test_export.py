@@ -57,6 +57,11 @@ def constants(text):
     return found
 
 
+def test_only_the_standard_librarys_templates_need_cccl_there():
+    plain = PROGRAM.replace(source=PROGRAM.source.replace("std::min<int64_t>", "min"))
+    assert "cccl" in submission(PROGRAM) and "cccl" not in submission(plain)
+
+
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 def test_the_file_meets_the_contract_and_holds_the_kernel(kernel, tmp_path):
     path = vecadd.export(kernel, tmp_path / "submission.py", gpu="A100")

@@ -39,6 +39,7 @@ def draw_adds(comparison: Measured, title: str | None = None) -> Picture:
         f"An inset shows their shares of the roof: {shares}.",
         _adds,
         height=4.6,
+        finding="flops" not in row,
     )
 
 

@@ -145,7 +145,8 @@ def conditions(result: Measured, before_size: str = ", ") -> str:
     words = f"{result.card.short_name}, {'just now' if result.live else 'recorded'}"
     sizes = {row.get("n") for row in result.rows}
     if len(sizes) == 1 and (n := sizes.pop()):
-        words += f"{before_size}{size_label(n)} elements"
+        named = result.rows[0].get("sizes")
+        words += before_size + (named or f"{size_label(n)} elements")
     return words
 
 

@@ -19,6 +19,7 @@ _NOT_FOLLOWED = (
     *("vecadd.timing.contenders", "vecadd.timing.progress", "vecadd.compiling"),
     *("vecadd.launching.simulated", "vecadd.launching.triton_driver"),
     *("vecadd.launching.capture", "vecadd.launching.arguments"),
+    "vecadd.launching.torch_private",  # what it finds depends on the build of torch
 )
 # Nor is the way from a call to its launch, unless the host's clock is read.
 _CALL_PATH = "vecadd.kinds", "vecadd.launching"
@@ -77,9 +78,10 @@ class _Walk:
         if not callable(thing):
             return None
         thing = inspect.unwrap(thing)
-        if not (inspect.isfunction(thing) or inspect.isclass(thing)):
-            return getattr(thing, "__name__", None)  # such as torch.add
-        if thing in self._seen:
+        if (
+            not (inspect.isfunction(thing) or inspect.isclass(thing))
+            or thing in self._seen
+        ):
             return None
         self._seen.add(thing)
         module = inspect.getmodule(thing)

@@ -27,6 +27,16 @@ _TEMPLATES = {
     path.stem: path.read_text(encoding="utf-8")
     for path in sorted(Path(__file__).parent.glob("*.template"))
 }
+_CCCL = """, f"-I{find_nvidia_header_directory('cccl')}\""""
+# Most kernels name nothing else of CCCL's, and can then run where it is not installed.
+_INTEGERS = (
+    "".join(
+        f"typedef {sign} {name} {u}int{bits}_t;\n"
+        for bits, name in ((8, "char"), (16, "short"), (32, "int"), (64, "long long"))
+        for u, sign in (("", "signed"), ("u", "unsigned"))
+    )
+    + "typedef unsigned long long uintptr_t;\n"
+)
 # What the templates define, and so a Triton file may not.
 _TAKEN = {"launch", "plain", "is_plain", "custom_kernel", "winners", "run"}
 _TAKEN |= {"CONFIGURATIONS", "ALIGNMENT", "IN_PLACE", "a", "b", "c", "n", "out"}
@@ -80,8 +90,7 @@ def _cuda(kernel: CudaKernel) -> str:
         source=f'r"""\n{source.strip()}\n"""' if is_raw else repr(source),
         name=repr(name.encode()),
         flags=[flag for flag in kernel.flags if not flag.startswith("-I")],
-        # CUDA 13 keeps those in a folder of their own.
-        cccl=', f"-I{headers}/cccl"' * bool(re.search("<(cuda/|cub/|coop)", source)),
+        cccl=_CCCL * bool(re.search("<(cuda/|cub/|coop)", source)),
         block=kernel.block,
         elements_per_thread=kernel.elements_per_thread,
         grid=repr(kernel.grid),
@@ -98,7 +107,8 @@ def _standalone(kernel: CudaKernel, declaration: Declaration, name: str) -> str:
     needed = re.sub(r"[ \t]+\n", "\n", needed)
     header = "#include <cuda_fp16.h>\n"
     written = [str(kernel.source), header + str(kernel.source)]
-    for text in [*written * (len(declaration.files) == 1), header + needed]:
+    cut = [header + needed, header + _INTEGERS + needed]
+    for text in written * (len(declaration.files) == 1) + cut:
         try:
             nvrtc.compile_kernel([("add.cu", text)], "", name, BOOK_ARCH, kernel.flags)
             return text
