@@ -33,13 +33,14 @@ class Budget:
 
     def __init__(self, chosen: bool) -> None:
         self.clean: list[Clean] = []
-        self._chosen, self._spent = chosen, 0
+        self._chosen, self._spent, self._compiled = chosen, 0, 0
         self._heavy: list[Sizes] = []
 
     def spend(self, trial: Trial, compiled: Sequence[Binary], stopped: bool) -> None:
         """No sizes will be tried that are all as large as those of a heavy trial."""
         sizes = trial.setup.sizes
         self._spent += trial.steps + _COMPILING * len(compiled)
+        self._compiled += len(compiled)
         long = any(len(each.program.instructions) > _LONG_CODE for each in compiled)
         slow = (long or trial.steps > HEAVY) and max(sizes.values(), default=0) > 256
         if stopped or slow or largest_array(trial) > _MANY_ELEMENTS:
@@ -48,6 +49,8 @@ class Budget:
     def allows(self, sizes: Sizes, failed: bool) -> bool:
         """Once the check has `failed`, only a little more goes on other causes."""
         if any(all(sizes[k] >= v for k, v in heavy.items()) for heavy in self._heavy):
+            return False
+        if self._compiled > 5 and shapes.is_spare(sizes):
             return False
         if failed:
             return self._spent < _IN_ALL // 4

@@ -12,8 +12,9 @@ _ALONE = (
     *(1, 2, 3, 5, 8, 17, 31, 32, 33, 64, 100, 127, 128, 129, 255, 256, 257, 511, 513),
     *(768, 1000, 1023, 1024, 1025, 2047, 2048, 2051, 3001, 4096, 4099),
 )
-_LAST = (2, 7, 33, 100, 128, 257, 1024, 1025, 2056, 4099)
-_SPARE = (8, 32, 255, 520, 1000, 4096)  # Triton would compile again for most of these
+_LAST = (7, 33, 128, 257, 1025, 4099)
+# More for the last size, unless each would be compiled for, as Triton's often are.
+_SPARE = (2, 8, 32, 100, 255, 520, 1000, 1024, 2056, 4096)
 _OTHER = (2, 8, 17, 32, 33, 130, 257, 1025)
 _ESSENTIAL = {1, 2, 3, 5, 8, 33, 128, 257, 1025}
 
@@ -36,10 +37,11 @@ def awkward(names: Sequence[str]) -> Iterator[Sizes]:
     yield sizes((1, 1))
     for n in _LAST:
         yield sizes((3, 2, 5, n))
+    two = len(names) == 2
+    even = 128 if two else 16
     for name in names[:-1]:
         for k, n in enumerate(_OTHER):
-            yield sizes((2, 3, 16 if k % 2 or n in _ESSENTIAL else 7), **{name: n})
-    two = len(names) == 2
+            yield sizes((2, 3, even if k % 2 or n in _ESSENTIAL else 7), **{name: n})
     yield sizes((67, 35) if two else (3, 5, 7, 35))
     yield sizes((64, 128) if two else (2, 16, 4, 64))
     yield sizes((131, 264) if two else (5, 9, 3, 136))
@@ -51,6 +53,11 @@ def awkward(names: Sequence[str]) -> Iterator[Sizes]:
 def is_essential(sizes: Sizes) -> bool:
     """Whether those are to be tried whatever they cost."""
     return max(sizes.values()) in _ESSENTIAL
+
+
+def is_spare(sizes: Sizes) -> bool:
+    """Whether those only add another length of row."""
+    return len(sizes) > 1 and list(sizes.values())[-1] in _SPARE
 
 
 def roundness(sizes: Sizes) -> tuple[int, int, int]:

@@ -8,9 +8,10 @@ import copy
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partialmethod
+from functools import cache, partialmethod
 from typing import Any
 from unittest.mock import patch
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -24,6 +25,7 @@ from vecadd.simulator import Shape, SimulatorError
 
 # Triton has one driver for the whole process.
 _turn = threading.RLock()
+_launchers: "WeakKeyDictionary[object, _Launcher]" = WeakKeyDictionary()
 
 
 @contextmanager
@@ -95,12 +97,22 @@ class _StandIn:
         raise SimulatorError("the simulator gives no times, so it cannot benchmark")
 
     def launcher_cls(self, source: Any, metadata: Any) -> "_Launcher":
-        return _Launcher(source, metadata)
+        if source not in _launchers:
+            _launchers[source] = _Launcher(source, metadata)
+        return _launchers[source]
 
     def load_binary(self, name: str, cubin: bytes, *_: object) -> tuple[object, ...]:
-        """A module, a function, its registers and spills, and its most threads."""
-        registers = Binary(name, "", name, "", cubin, ()).registers
-        return name, name, registers, 0, MAX_THREADS
+        """A module, a function, its registers and spills, and its most threads.
+
+        There is no module, or Triton would have a real driver unload it one day. So it
+        asks for this, and for a launcher, at every launch.
+        """
+        return None, name, _registers(name, cubin), 0, MAX_THREADS
+
+
+@cache
+def _registers(name: str, cubin: bytes) -> int:
+    return Binary(name, "", name, "", cubin, ()).registers
 
 
 class _Launcher:
