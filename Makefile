@@ -9,7 +9,7 @@ HAS_GPU := $(PYTHON) -c "import sys, torch; sys.exit(not torch.cuda.is_available
 
 NOTEBOOKS := chapters/*.ipynb book/*.ipynb
 
-.PHONY: book lab test lint unit notebooks released live installed outputs
+.PHONY: book lab test lint unit notebooks released sweeps live installed outputs
 
 book: $(SETUP)
 	$(PYTHON) -c "from jupyter_book.cli.main import main; main()" build -W --all .
@@ -29,13 +29,16 @@ lint: $(SETUP)
 
 # One process on a GPU, where the tests need all of the card's memory.
 unit: $(SETUP)
-	$(PYTHON) -m pytest --ignore=tests/released $$($(HAS_GPU) || echo --numprocesses=2)
+	$(PYTHON) -m pytest -m "not sweep" --ignore=tests/released $$($(HAS_GPU) || echo --numprocesses=2)
 
 notebooks: $(SETUP)
 	$(RECORDED) $(PYTHON) -m pytest -n 2 --dist loadscope --nbval $(NOTEBOOKS)
 
 released: $(SETUP)
-	$(PYTHON) -m pytest -n 2 tests/released
+	$(PYTHON) -m pytest -n 2 -m "not sweep" tests/released
+
+sweeps: $(SETUP)
+	$(PYTHON) -m pytest -n 2 -m sweep
 
 live: $(SETUP)
 	@if $(HAS_GPU); then VECADD_RECORDED=0 $(PYTHON) -m pytest --nbval-lax $(NOTEBOOKS); \

@@ -46,7 +46,10 @@ def test_no_kernel_is_left_out():
     assert files <= {kernel.source.filename for kernel in every_kernel()}
 
 
-@pytest.mark.parametrize("arch", [75, 80, 89, 90, 100, 120])
+@pytest.mark.parametrize(
+    "arch",
+    [75, 90, *(pytest.param(a, marks=pytest.mark.sweep) for a in (80, 89, 100, 120))],
+)
 def test_each_compiles_or_names_the_card_that_it_needs(arch):
     refused = {}
     for kernel in every_kernel():

@@ -18,8 +18,21 @@ from vecadd import exercises, experiments
 from vecadd.kernels import LADDER, float4
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/programs.json"))
+
+
+def todays(name):
+    path = Path(__file__).parents[2] / "chapters" / name
+    cells = json.loads(path.read_bytes())["cells"] if path.exists() else []
+    return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+
+
+# A chapter whose code is still today's has just been run by `make notebooks`.
 PROGRAMS = [
-    pytest.param(cells, id=f"{release.name}-{name}")
+    pytest.param(
+        cells,
+        id=f"{release.name}-{name}",
+        marks=[pytest.mark.sweep] * (cells == todays(name)),
+    )
     for release in RELEASES
     for name, cells in json.loads((release / "programs.json").read_bytes()).items()
 ]
