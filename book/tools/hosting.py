@@ -61,26 +61,27 @@ def _fill_in_setup_page(app: Sphinx, name: str, source: list[str]) -> None:
 
 
 def _write_notebooks(app: Sphinx, error: Exception | None) -> None:
-    """Each chapter, after the install cell, and with links that work away from home."""
-    root, folder = Path(app.srcdir), Path(app.outdir).parent / BRANCH / "chapters"
-    folder.mkdir(parents=True, exist_ok=True)
+    """Each notebook, after the install cell, with links that work away from home."""
+    root, folder = Path(app.srcdir), Path(app.outdir).parent / BRANCH
     first = {
         **{"cell_type": "code", "id": "install", "metadata": {}},
         **{"source": install_cell(root, repository()), "outputs": []},
         "execution_count": None,
     }
-    for path in root.glob("chapters/*.ipynb"):
+    for path in [*root.glob("chapters/*.ipynb"), *root.glob("book/*.ipynb")]:
+        part = path.parent.name
         notebook = json.loads(path.read_text(encoding="utf-8"))
         for cell in notebook["cells"]:
             if cell["cell_type"] == "markdown":
-                cell["source"] = _link_to_site("".join(cell["source"]))
+                cell["source"] = _link_to_site("".join(cell["source"]), part)
         notebook["cells"].insert(0, first)
         notebook["metadata"]["accelerator"] = "GPU"
-        (folder / path.name).write_text(json.dumps(notebook, indent=1), "utf-8")
+        (folder / part).mkdir(parents=True, exist_ok=True)
+        (folder / part / path.name).write_text(json.dumps(notebook, indent=1), "utf-8")
 
 
-def _link_to_site(text: str) -> str:
+def _link_to_site(text: str, part: str) -> str:
     if not (site := os.environ.get("BOOK_SITE", "").rstrip("/")):
         return text
-    text = re.sub(r"\]\(\.\./(book/\w+)\.md", rf"]({site}/\1.html", text)
-    return re.sub(r"\]\((\d\d_\w+)\.ipynb", rf"]({site}/chapters/\1.html", text)
+    text = re.sub(r"\]\(\.\./(\w+/\w+)\.(md|ipynb)", rf"]({site}/\1.html", text)
+    return re.sub(r"\]\((\w+)\.(md|ipynb)", rf"]({site}/{part}/\1.html", text)

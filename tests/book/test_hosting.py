@@ -12,12 +12,12 @@ hosting = pytest.importorskip("hosting", reason="needs Sphinx")
 
 ROOT = Path(__file__).parents[2]
 ADDRESS = "https://github.com/OWNER/NAME"  # what the site is built with
-CHAPTERS = sorted(ROOT.glob("chapters/*.ipynb"))
+CHAPTERS = sorted([*ROOT.glob("chapters/*.ipynb"), *ROOT.glob("book/*.ipynb")])
 
 
 @pytest.mark.parametrize("path", CHAPTERS, ids=lambda p: p.stem)
 def test_the_colab_link_opens_a_chapter_that_installs_the_package(site, path):
-    html = (site / "chapters" / f"{path.stem}.html").read_text()
+    html = (site / path.parent.name / f"{path.stem}.html").read_text()
     link = r'"https://colab\.research\.google\.com/github/OWNER/NAME/blob/([^"]*)"'
     (on_branch,) = set(re.findall(link, html))
     first, *rest = json.loads((site.parent / on_branch).read_text())["cells"]
