@@ -28,7 +28,8 @@ def test_the_colab_link_opens_a_chapter_that_installs_the_package(site, path):
         if cell["cell_type"] == "code":
             assert cell == original
             continue
-        for target in re.findall(r"\]\((\S+?)[#)]", cell["source"]):
+        prose = re.sub(r"`[^`\n]+`", "", cell["source"])  # a launch looks like a link
+        for target in re.findall(r"\]\((\S+?)[#)]", prose):
             page = target.removeprefix("https://book.example/NAME/")
             assert target.startswith("http")
             assert page == target or (site / page).is_file()
