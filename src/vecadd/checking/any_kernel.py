@@ -58,7 +58,7 @@ class SizeSearch(Search):
         for sizes in self._candidates():
             if self._given or self._budget.allows(sizes, self.failed):
                 self._try(sizes)
-        self._refusals.raise_first((self._given or []) if self._answered else None)
+        self._raise_if_the_callers()
         if not (self._given or self.failed) and (longer := self._budget.longer()):
             self._try(longer)
         if not self.failed:
@@ -92,6 +92,10 @@ class SizeSearch(Search):
             return self._examine(setup, partial(self.run, gpu=gpu))[1]
         except _Raised:
             return [] if self.failed or not self._answered else self._refusals.errors()
+
+    def _raise_if_the_callers(self) -> None:
+        """An error at every size, or at one that was asked for, is no finding."""
+        self._refusals.raise_first((self._given or []) if self._answered else None)
 
     def _setup(self, sizes: Sizes, configuration: Configuration = 0) -> Setup:
         def make(allocations: Allocations) -> tuple[Any, ...]:
@@ -196,7 +200,7 @@ class SizeSearch(Search):
         return self.run(setup, steps)
 
     def _other_configurations(self) -> Iterator[tuple[int, Sizes]]:
-        clean = sorted(self._budget.clean, key=lambda each: each[1])
+        clean = sorted(self._budget.clean, key=lambda each: each.elements)
         ragged = [sizes for sizes, *_ in clean if shapes.roundness(sizes)[0] < 16]
         chosen = self._given or [
             *ragged[1:2],
@@ -241,7 +245,7 @@ class SizeSearch(Search):
                 growth.run(stride=64 if k else 8)
 
     def conclude(self) -> None:
-        self._refusals.raise_first((self._given or []) if self._answered else None)
+        self._raise_if_the_callers()
         self.unchecked += self._refusals.notes()
         if self._finished and not self.binaries:
             self.unchecked.append(
@@ -274,7 +278,7 @@ class SizeSearch(Search):
             return text + ", and other sizes."
         most = {
             k: max(s[k] for s, *_ in self._budget.clean)
-            for k in self._budget.clean[0][0]
+            for k in self._budget.clean[0].sizes
         }
         spans = " and ".join(f"{name} up to {size:,}" for name, size in most.items())
         text += (

@@ -15,7 +15,7 @@ from vecadd import simulator
 from vecadd.checking.diagnosis import diagnose
 from vecadd.checking.findings import bisect, finding_in
 from vecadd.checking.search import Search
-from vecadd.checking.trial import Run, Setup, Trial
+from vecadd.checking.trial import Ending, Run, Setup, Trial
 from vecadd.display.report import Finding
 from vecadd.launching.launch import DoesNotFit, Launch
 from vecadd.launching.workload import Sizes, describe, most_elements, tensors_in
@@ -71,12 +71,16 @@ class Growth:
         except _Stop as reason:
             start = f"above {self.reached:,}" if self.reached else "at huge values"
             text = f"Overflows with {self._name} {start}: {reason}."
-            self._search.unchecked += [text] * (text not in self._search.unchecked)
+            self._leave_unchecked(text)
+
+    def _leave_unchecked(self, text: str) -> None:
+        if text not in self._search.unchecked:
+            self._search.unchecked.append(text)
 
     def _grow(self, stride: int) -> None:
         passing, elements = self._sizes[self._name], 0
-        for size in self._ladder(stride):
-            if isinstance(refusal := self._attempt(size, 0).error, DoesNotFit):
+        for size, refusal in self._ladder(stride):
+            if isinstance(refusal, DoesNotFit):
                 limit = self._limit(passing, size, refusal)
                 # Some way short of it, since the last block may overhang.
                 if (size := limit * 7 // 8 // self._unit * self._unit) <= passing:
@@ -92,7 +96,8 @@ class Growth:
             if refusal or elements >= _END:
                 return
 
-    def _ladder(self, stride: int) -> Iterator[int]:
+    def _ladder(self, stride: int) -> Iterator[tuple[int, Ending | None]]:
+        """Each size to try, and why its launches cannot be made, if they cannot."""
         size, elements = 5 * self._sizes[self._name], 0
         while size < 2**40:
             trial = self._attempt(size, 0)
@@ -105,7 +110,7 @@ class Growth:
                 raise _Stop("no array grows with it")
             elements = largest_array(trial)
             if elements >= _START or trial.error:
-                yield size
+                yield size, trial.error
             size *= stride if _START <= elements <= _END / stride else 2
 
     def _attempt(self, size: int, steps: int) -> Trial:
@@ -128,7 +133,7 @@ class Growth:
                 f"Overflows late in the loops of {run.launch.binary.name}, which on "
                 "huge arrays are too long to follow to their end."
             )
-            self._search.unchecked += [text] * (text not in self._search.unchecked)
+            self._leave_unchecked(text)
         return trial
 
     def _begin(self, trial: Trial) -> None:
