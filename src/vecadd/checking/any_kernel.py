@@ -220,11 +220,13 @@ class SizeSearch(Search):
                 self._try(sizes, configuration)
         if self._configurations == 1 or not self._typical or self.failed:
             return
-        typical = self._typical
-        findings = self._try(typical.setup.sizes, "tuning")
-        if not self._reference:  # the call without tuning will do as one
+        if self._reference:
+            findings = self._try(self._typical.setup.sizes, "tuning")
+        else:  # the call without tuning will do as one
             untuned = Reference(partial(_in_disguise, self._workload.run))
-            setup = replace(typical.setup, configuration="tuning", reference=untuned)
+            setup = replace(
+                self._typical.setup, configuration="tuning", reference=untuned
+            )
             findings = self._examine(setup, self._simulated)[1]
         why = (
             "The autotuner times each configuration on the real arguments, so an "

@@ -12,7 +12,7 @@ from vecadd.compiling.cuda_source import Declaration
 from vecadd.compiling.errors import WrongSignature
 from vecadd.compiling.nvrtc import ELEMENTS
 from vecadd.kinds.operands import DTYPES
-from vecadd.kinds.operation import names
+from vecadd.kinds.operation import is_exact, names
 from vecadd.kinds.preset import Preset
 from vecadd.launching import driver
 from vecadd.launching.arguments import bind
@@ -70,7 +70,7 @@ class CudaPreset(Preset):
             bind(binary, [*tensors, n]),
             kernel.shared_bytes,
             kernel.dependent_launch,
-            exact=not (self.operation.rtol or self.operation.atol),
+            exact=is_exact(self.operation),
             aliases=tuple(names(len(tensors))),
         )
         resident = target.resident(one_block) if kernel.grid == "resident" else 0

@@ -44,6 +44,11 @@ class Operation:
                 raise ValueError(f"{name} is {value!r}, but must be 0 or more")
 
 
+def is_exact(operation: Operation) -> bool:
+    """Whether a result must have the reference's very bits."""
+    return not (operation.rtol or operation.atol)
+
+
 def names(count: int) -> str:
     """What messages call that many operands: letters in order, the output's last."""
     return ascii_lowercase[:count]

@@ -15,7 +15,7 @@ from vecadd.compiling.source_file import read_source
 from vecadd.display import Code
 from vecadd.kinds import operands
 from vecadd.kinds.kernel import Kernel
-from vecadd.kinds.operation import ADD, Operation, names
+from vecadd.kinds.operation import ADD, Operation, is_exact, names
 from vecadd.kinds.options import require_integer, require_operation
 from vecadd.kinds.preset import Preset
 from vecadd.launching.launch import Launch
@@ -103,8 +103,8 @@ class _TritonPreset(Preset):
         route = Route(found.append, current_route().target)
         with routed(route), triton_captured(), explained(function):
             self._launch(*tensors)
-        exact = not (self.operation.rtol or self.operation.atol)
-        submit(replace(found[0], exact=exact, aliases=tuple(names(len(tensors)))))
+        exact, aliases = is_exact(self.operation), tuple(names(len(tensors)))
+        submit(replace(found[0], exact=exact, aliases=aliases))
 
 
 @identity.register

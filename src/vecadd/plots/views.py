@@ -99,9 +99,8 @@ def layouts(result: Measured) -> Picture:
     return chart(
         result,
         "A view need cost only a few percent",
-        "A dot for each library on each layout. vecadd.add is near the ceiling on all "
-        "of them, and torch.compile on most. torch.add is far below it on the strided "
-        "ones.",
+        "A dot for each library on each layout. vecadd.add and torch.compile are near "
+        "the ceiling on all of them. torch.add is far below it on the strided ones.",
         draw,
         height=1.8 + 0.36 * len(grouped(result.rows, "layout")),
     )

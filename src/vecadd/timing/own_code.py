@@ -113,7 +113,7 @@ class _Race:
         for name, workload in seen.items():
             self._require_safe(name, workload, sizes)
         for name, workload in own.items():
-            self._verify(name, workload.run, arguments)
+            self._verify(name, workload.run, arguments, checked=name in seen)
         if unseen := [name for name in own if name not in seen]:
             self.remarks[
                 f"No launch of {', '.join(unseen)} could be followed, to check it."
@@ -143,12 +143,15 @@ class _Race:
                 f"{name} was not timed, because it fails its check.\n\n{report}"
             )
 
-    def _verify(self, name: str, run: Callable[..., Any], arguments: Any) -> None:
+    def _verify(
+        self, name: str, run: Callable[..., Any], arguments: Any, checked: bool
+    ) -> None:
         if self._reference is None:
             return
         after = copied(arguments)
         for output in self._reference.outputs(arguments, after, run(*after)):
-            scratch = output.untouched  # the check has told that from a changed input
+            # Only the check can tell scratch space from an input that is changed.
+            scratch = output.untouched and checked
             if output.wrong is None or (not scratch and output.wrong.any()):
                 raise WrongResult(
                     f"{name} was not timed, because it is wrong: {_how(output)}"

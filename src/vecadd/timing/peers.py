@@ -3,12 +3,13 @@
 import ctypes
 import subprocess
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from types import FunctionType
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -27,6 +28,7 @@ from vecadd.timing.layouts import Layout, random_maker, shapes_only
 from vecadd.timing.memory import fit
 from vecadd.timing.progress import progress
 from vecadd.timing.race import Method, race_on
+from vecadd.timing.timers import Call, time_calls
 from vecadd.tuned.entry import add
 
 PEERS = "torch.compile", "Triton", "CUB"
@@ -61,7 +63,7 @@ def race_layouts(
             except (CannotMeasure, ToolchainError) as reason:
                 missing.append({"kernel": peer, "verdict": f"not timed: {reason}"})
         for method in methods:
-            with _compiling_afresh():
+            with _compiler_at_its_best():
                 timed = race_on(entrants, random_maker(layouts[name], dtype), method)
             rows += [{"layout": name, "method": method} | r for r in timed + missing]
     return rows
@@ -79,13 +81,24 @@ def compiled() -> Contender:
     return torch.compile(fresh, fullgraph=True, dynamic=False)
 
 
-def _compiling_afresh() -> AbstractContextManager[object]:
-    """Switches off a cache of torch.compile's whose key leaves out alignment.
+@contextmanager
+def _compiler_at_its_best() -> Iterator[None]:
+    """Takes two pieces of bad luck from torch.compile.
 
-    It would give misaligned inputs the code of an earlier row, which copies them.
+    One of its caches has a key that leaves out alignment, and would give misaligned
+    inputs the code of an earlier row, which copies them. And it chooses among its
+    configurations by a timer that a slow host drowns, so it is lent ours.
     """
-    config = import_module("torch._functorch.config")
-    return config.patch(enable_autograd_cache=False)
+
+    def milliseconds(call: Call, **_: object) -> float:
+        return time_calls({"": call}, rounds=11)[""].median / 1e3
+
+    timer = import_module("torch._inductor.runtime.benchmarking").benchmarker
+    with (
+        import_module("torch._functorch.config").patch(enable_autograd_cache=False),
+        patch.object(timer, "benchmark_gpu", milliseconds),
+    ):
+        yield
 
 
 def triton() -> Contender:

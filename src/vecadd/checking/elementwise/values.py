@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 import torch
 
-from vecadd.kinds.operation import Operation
+from vecadd.kinds.operation import Operation, is_exact
 from vecadd.simulator.numbers import DTYPES, Array
 
 NUMPY = {
@@ -79,7 +79,7 @@ def why_not(operation: Operation, inputs: Sequence[Any], right: Any, got: Any) -
         )
     if abs(float(got) - numbers[-1]) > 0.05 * max(map(abs, numbers)):
         return "Either the formula differs, or the accesses do not use the same index."
-    if not (operation.rtol or operation.atol):
+    if is_exact(operation):
         return (
             "It is off only in its last digits, as when steps are rounded otherwise "
             "than in PyTorch. If that will do, give the operation an rtol and an atol."
