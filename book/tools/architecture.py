@@ -23,7 +23,7 @@ LAYERS = {
     "compiling": ("source files, NVRTC, Triton and binaries", GREY),
     "simulator": ("runs PTX in NumPy; imports nothing of ours", GREY),
     "plots": ("draws plain data", GREY),
-    "display": ("prints plain data", GREY),
+    "display": ("prints and saves plain data", GREY),
 }
 _GROUPS = {
     PURPLE: "ways in",

@@ -183,3 +183,17 @@ def test_each_suspect_passes_the_leaderboards_sizes(suspect, device):
     for side in (127, 128, 129, 256, 512):
         a, b = (x.view(side, side) for x in pair(side**2, device))
         assert_same(suspect(a, b, torch.empty_like(a)), a + b)
+
+
+def test_a_write_that_fails_leaves_the_old_file(tmp_path):
+    (path := tmp_path / "mine.py").write_text("precious")
+    code = f"""import resource, signal, sys
+from vecadd.cli import export, main
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+sys.exit(main(["export", "float4", "--force", "-o", {str(path)!r}]))"""
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 2 and "File too large" in done.stderr
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "precious"

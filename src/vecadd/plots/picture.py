@@ -8,6 +8,8 @@ from typing import IO
 
 from matplotlib.figure import Figure
 
+from vecadd.display.saving import draft_of
+
 _DPI = 160
 _SHOWN_DPI = 110
 
@@ -22,7 +24,11 @@ class Picture:
 
     def save(self, path: str | Path | IO[bytes]) -> None:
         """Write it in the format that the file's ending names, or else as PNG."""
-        self.figure.savefig(path, dpi=_DPI, facecolor="white")
+        if not isinstance(path, str | Path):
+            return self.figure.savefig(path, dpi=_DPI, facecolor="white")
+        path = Path(path)
+        with draft_of(path if path.suffix else path.with_suffix(".png")) as draft:
+            self.figure.savefig(draft, dpi=_DPI, facecolor="white")
 
     def __repr__(self) -> str:
         return f"<Picture: {self.title}>"

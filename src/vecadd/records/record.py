@@ -2,9 +2,7 @@
 
 import dataclasses
 import json
-import os
 import re
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +12,7 @@ from msgspec import Meta
 
 from vecadd.compiling.source_file import decode
 from vecadd.display import Row
+from vecadd.display.saving import draft_of
 from vecadd.records.card import Card, Ceilings, Count, Figure
 
 # A change to what a stored key means needs a new number and a migration in `load`.
@@ -112,13 +111,8 @@ def save(record: Record, path: Path) -> None:
     """Replace the file in one step, so that an interruption leaves the old one."""
     text = _dump({"format": FORMAT, **dataclasses.asdict(record)}) + "\n"
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder) / "draft"
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+    with draft_of(path) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 def _validate_rows(name: str, rows: list[Row]) -> None:

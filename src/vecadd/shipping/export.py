@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import os
 import re
 from pathlib import Path
 from string import Template
@@ -15,6 +16,7 @@ from vecadd.compiling.cuda_source import Declaration
 from vecadd.compiling.errors import CompileError
 from vecadd.compiling.prelude import prelude
 from vecadd.compiling.source_file import MAX_BYTES
+from vecadd.display.saving import draft_of
 from vecadd.kinds.autotuned import AutotunedKernel
 from vecadd.kinds.cuda_kernel import CudaKernel, cuda_preset_of
 from vecadd.kinds.kernel import Kernel, preset_of
@@ -47,14 +49,13 @@ def export(
 ) -> Path:
     """Write a float16 add as a submission that runs without this package."""
     text, path = submission(kernel, gpu), Path(path)
-    try:
-        with path.open("w" if overwrite else "x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
+    if os.path.lexists(path) and not overwrite:
         raise FileExistsError(
             f"{path} exists already. Choose another name, or allow it to be replaced "
             "with overwrite=True, or --force on a command line."
-        ) from None
+        )
+    with draft_of(path) as draft:
+        draft.write_text(text, encoding="utf-8")
     return path
 
 
