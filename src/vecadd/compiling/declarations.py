@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from vecadd.compiling.prelude import NAMESPACES
 
-_ATTRIBUTE = r"(?:__launch_bounds__|__attribute__|__align__|alignas|__maxnreg__)"
+_ATTRIBUTE = r"(?:__(?:launch_bounds|cluster_dims|attribute|align|maxnreg)__|alignas)"
 _ON_DEVICE = {"__device__", "__constant__", "__shared__"}
 _TYPES = {"struct", "class", "union", "enum", "typedef", "using"}
 _WORD = re.compile(r"[A-Za-z_]\w*")
