@@ -167,3 +167,47 @@ def test_empty_and_zero_dimensional(kernel, device):
     for shape, given_out in itertools.product([(), (0,), (3, 0, 2)], [False, True]):
         a = torch.full(shape, 1.5, dtype=torch.float16, device=device)
         assert_same(kernel(a, a, torch.empty_like(a) if given_out else None), a + a)
+
+
+def zeros_with_no_memory(n, device):
+    x = torch.ones(n, dtype=torch.float16, device=device, requires_grad=True)
+    return torch.autograd.grad(x.sgn().sum(), x)[0]
+
+
+@every_add
+def test_autograds_zero_tensors_are_zeros(kernel, device):
+    zeros, (b, out) = zeros_with_no_memory(9, device), pair(8, device)
+    kernel(out, b)  # a call like the next has been seen
+    assert zeros.data_ptr() == 0
+    assert_same(kernel(zeros[1:], b), b)
+    assert_same(kernel(b, zeros[:8], out), b)
+    assert kernel(zeros, zeros).tolist() == [0] * 9
+    with pytest.raises((TypeError, RuntimeError), match=r"zero tensors|ZeroTensors"):
+        kernel(b, b, zeros[:8])
+
+
+@every_add
+@pytest.mark.parametrize("which", range(3))
+def test_a_freed_tensor_is_refused(kernel, which, device):
+    operands = [*pair(8, device), pair(8, device)[0]]
+    kernel(*operands)
+    operands[which].untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="8 elements, but its storage has been freed"):
+        kernel(*operands)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of MaskedTensors")
+def test_a_raw_kernel_refuses_what_only_stands_for_memory():
+    a, b = pair(8)
+    kernel, fake = cuda("c[i] = a[i];"), torch._subclasses.FakeTensorMode()
+    for x in (
+        torch._to_functional_tensor(a),
+        torch.masked.masked_tensor(a, a > 0),
+        fake.from_tensor(a),
+    ):
+        with pytest.raises(TypeError, match="a has no memory of its own"):
+            naive(x, b)
+    with pytest.raises(TypeError, match="a has no memory of its own"):
+        torch.vmap(naive)(a[None], b[None])
+    with pytest.raises(TypeError, match="b of k has no memory of its own"):
+        kernel[1, 8](a, zeros_with_no_memory(8, "cpu"), b, 8)

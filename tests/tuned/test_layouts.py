@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import vecadd
 from vecadd.tuned import axes, eager
 from vecadd.tuned.choice import choose
+from vecadd.tuned.shapes import allocate
 
 DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 
@@ -186,3 +187,29 @@ def test_each_kind_of_call_is_prepared_once(device, monkeypatch):
         for operands in ((a, b, c), (a, b, None), (a, b, a), (a, a, c)):
             vecadd.add(*operands)
     assert len(eager._prepared[77]) == 3
+
+
+@st.composite
+def operand_of(draw, shape):
+    """Stored in any order, with gaps, and broadcast by expanding or by its shape."""
+    shape = shape[draw(st.sampled_from([0, 0, 0, 1, 2])) :]
+    own = [draw(st.sampled_from([size, size, size, 1])) for size in shape]
+    order = draw(st.permutations(range(len(own))))
+    step = draw(st.sampled_from([1, 1, 2]))
+    stored = torch.empty([*(own[d] for d in order), step], device="meta")[..., 0]
+    x = stored.permute([order.index(d) for d in range(len(own))])
+    x = x.expand(shape) if draw(st.booleans()) else x
+    return torch.empty_strided(x.shape, x.stride())
+
+
+@settings(max_examples=600)
+@given(st.data(), st.lists(st.integers(0, 4), max_size=5))
+def test_a_new_result_has_torchs_strides(data, shape):
+    a, b = (data.draw(operand_of(shape)) for _ in "ab")
+    assert allocate(a, b).stride() == (a + b).stride()
+
+
+def test_an_expanded_bias_takes_the_order_of_the_other_input(device):
+    x = torch.ones(2, 3, 4, 5, device=device).to(memory_format=torch.channels_last)
+    bias = torch.ones(3, 1, 1, device=device).expand_as(x)
+    assert vecadd.add(bias, x).stride() == x.stride()

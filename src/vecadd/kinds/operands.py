@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from vecadd.kinds.operation import names
-from vecadd.launching.torch_private import forward_mode
-from vecadd.launching.views import overlap, overlaps_itself, same_view
+from vecadd.launching.torch_private import forward_mode, is_all_zeros
+from vecadd.launching.views import overlap, overlaps_itself, require_memory, same_view
 
 DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
@@ -33,6 +33,7 @@ def validate(inputs: Sequence[Tensor], out: Tensor | None) -> None:
                 f"Pass {name}.detach(), or use vecadd.add."
             )
     validate_device(a)
+    validate_memory(inputs, out)
     if out is not None:
         validate_aliasing(inputs, out)
 
@@ -68,6 +69,13 @@ def validate_device(a: Tensor) -> None:
         )
 
 
+def validate_memory(inputs: Sequence[Tensor], out: Tensor | None) -> None:
+    """Raise unless each has memory, or is an input of zeros that can be given some."""
+    for name, x in _named(inputs, out):
+        if x is out or not is_all_zeros(x):
+            require_memory(name, x)
+
+
 def validate_dtype(dtype: torch.dtype) -> None:
     """Raise unless some kernel could take `dtype`."""
     if dtype not in DTYPES:
@@ -83,7 +91,12 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 def is_plain(x: Tensor, alignment: int) -> bool:
     """Whether a kernel can be handed the pointer of `x` as it is."""
-    return x.is_contiguous() and x.data_ptr() % alignment == 0 and not x.is_neg()
+    return x.is_contiguous() and x.data_ptr() % alignment == 0 and not is_lazy(x)
+
+
+def is_lazy(x: Tensor) -> bool:
+    """Whether its values are not what its memory holds: they are negated, or zeros."""
+    return x.is_neg() or is_all_zeros(x)
 
 
 def plain(x: Tensor, alignment: int) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 from vecadd.compiling.binary import Binary, Parameter
 from vecadd.compiling.nvrtc import ELEMENTS
 from vecadd.launching.launch import DoesNotFit
-from vecadd.launching.views import on_gpu
+from vecadd.launching.views import on_gpu, require_memory
 
 _FLOATS = {torch.float16: "f2", torch.float32: "f4", torch.float64: "f8"}
 
@@ -68,6 +68,7 @@ def _pointer(who: str, dtype: torch.dtype | None, x: object) -> Tensor:
             f"{who} needs a tensor that is what its memory holds, and not a sparse, "
             "nested, or lazily negated or conjugated one"
         )
+    require_memory(who, x)
     if on_gpu(x) and not x.is_cuda:
         raise ValueError(f"{who} is on {x.device}, but must be on a GPU or the CPU")
     if dtype is None or dtype == x.dtype:

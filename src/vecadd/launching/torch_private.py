@@ -44,6 +44,7 @@ forward_mode: Any = (
 unpack_dual = _find(
     "torch:_unpack_dual", lambda x, k: forward_ad.unpack_dual(x, level=k)
 )
+is_all_zeros = _find("torch:Tensor._is_zerotensor", lambda x: False)
 unrecorded = _find("torch._C:_DisableTorchDispatch", nullcontext)
 _below_autograd = _find("torch._C:_AutoDispatchBelowAutograd", None)
 

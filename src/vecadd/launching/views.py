@@ -17,6 +17,27 @@ def on_gpu(x: Tensor) -> bool:
     return not (x.is_cpu or x.is_meta)
 
 
+def require_memory(name: str, x: Tensor) -> None:
+    """Raise unless each element of `x` has a place that a pointer can reach."""
+    try:
+        storage = x.untyped_storage()
+        if real := x.is_meta or storage.device.type != "meta":
+            storage.data_ptr()  # a wrapper's storage has a size, but no address
+    except (RuntimeError, ValueError):
+        real = False
+    if not real:
+        raise TypeError(
+            f"{name} has no memory of its own: it is one of autograd's zero tensors, a "
+            "wrapper or a stand-in, such as a tensor inside vmap. Pass a plain tensor; "
+            f"{name}.clone() often gives one."
+        )
+    if x.numel() and storage.nbytes() < first_byte(x) + span(x) * x.itemsize:
+        raise ValueError(
+            f"{name} has {x.numel():,} elements, but its storage has been freed or "
+            f"shrunk, to {storage.nbytes():,} bytes"
+        )
+
+
 def first_byte(x: Tensor) -> int:
     """Where `x` starts in its storage."""
     return int(x.storage_offset()) * x.itemsize

@@ -22,6 +22,7 @@ from vecadd.tuned import shapes
 from vecadd.tuned.choice import choose
 
 _MOST_SIZES, _MOST_OF_A_SIZE = 4096, 32
+_LOW = 2**32  # a freed tensor has no address but its offset
 # The driver's function, its grid and last argument, and whether it takes b first.
 _Ready = tuple[Callable[..., None], int, int | bytes, bool]
 
@@ -32,6 +33,7 @@ class Prepared:
     def __init__(self, a: Tensor, b: Tensor, out: Tensor | None) -> None:
         shapes.validate(a, b, out)
         operands.validate_device(a)
+        operands.validate_memory((a, b), out)
         if a.is_cpu:
             simulated.require_within_limit(shapes.count(a, b))
         if out is not None:
@@ -61,6 +63,8 @@ class Prepared:
                 operands.validate_aliasing((a, b), c)  # they may yet be interleaved
             # Autograd cannot see a write through a pointer, so it is told of it.
             increment_version((c,))
+        if pa < _LOW or pb < _LOW or pc < _LOW or not self._on_gpu:
+            operands.validate_memory((a, b), c)  # the guards do not look at storage
         if self._on_gpu:
             bits = (pc & 127) << 8 | (pb & 15) << 4 | pa & 15
             try:

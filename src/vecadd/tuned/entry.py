@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from vecadd.kinds.operands import validate_kinds
+from vecadd.kinds.operands import is_lazy, validate_kinds
 from vecadd.launching.routing import is_routed
 from vecadd.launching.torch_private import count_modes, forward_mode, is_transforming
 from vecadd.tuned import shapes
@@ -32,7 +32,7 @@ def add(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
 def _is_watched(operands: list[Tensor]) -> bool:
     """Whether autograd, a subclass, a transform or a tracer has a say."""
     return bool(
-        any(type(x) not in shapes.PLAIN or x.is_neg() for x in operands)
+        any(type(x) not in shapes.PLAIN or is_lazy(x) for x in operands)
         or (any(x.is_meta for x in operands) and not is_routed())
         or (torch.is_grad_enabled() and any(x.requires_grad for x in operands))
         or is_transforming()

@@ -43,12 +43,57 @@ def count(a: Tensor, b: Tensor) -> int:
 
 
 def allocate(a: Tensor, b: Tensor) -> Tensor:
-    """A dense tensor for the sum, in the order of the first input of its shape."""
+    """A dense tensor for the sum, with the strides that torch would give it."""
     shape = broadcast(a, b)
+    symbolic = not all(type(size) is int for size in (*a.shape, *b.shape))
+    alike = not symbolic and a.shape == b.shape
+    if (symbolic or alike) and a.is_contiguous() and b.is_contiguous():
+        return a.new_empty(shape)
+    last = torch.channels_last
+    if alike and all(x.is_contiguous(memory_format=last) for x in (a, b)):
+        return torch.empty_like(a, memory_format=last)
+    if alike and a.stride() == b.stride() == (c := torch.empty_like(a)).stride():
+        return c
+    axes = _fastest_first(shape, (a, b))
+    if axes == sorted(axes, reverse=True):
+        return a.new_empty(shape)
+    strides, step = [0] * len(shape), 1
+    for axis in axes:
+        strides[axis], step = step, step * shape[axis]
+    return a.new_empty_strided(shape, strides)
 
-    def is_full(x: Tensor) -> bool:
-        # Ranks first: comparing unrelated sizes would put a condition on a symbol.
-        return x.ndim == len(shape) and tuple(x.shape) == shape
 
-    model = a if is_full(a) or not is_full(b) else b
-    return torch.empty_like(model.expand(shape))
+def _fastest_first(shape: tuple[int, ...], inputs: tuple[Tensor, ...]) -> list[int]:
+    """The axes, ordered by the first input that is broadcast along neither of a pair.
+
+    That is no total order, so only torch's own way of sorting gives torch's result.
+    """
+    steps = [
+        [0] * (len(shape) - x.ndim)
+        + [
+            0 if size == 1 and full != 1 else stride
+            for size, stride, full in zip(
+                x.shape, x.stride(), shape[len(shape) - x.ndim :], strict=True
+            )
+        ]
+        for x in inputs
+    ]
+
+    def is_slower(p: int, q: int) -> bool | None:
+        for strides in steps:
+            if strides[p] != 0 and strides[q] != 0:
+                if strides[p] != strides[q]:
+                    return bool(strides[p] > strides[q])
+                if shape[p] > shape[q]:
+                    return True
+        return None
+
+    axes = list(reversed(range(len(shape))))
+    for start in range(1, len(axes)):
+        moving = start
+        for other in reversed(range(start)):
+            if slower := is_slower(axes[other], axes[moving]):
+                axes[other], axes[moving], moving = axes[moving], axes[other], other
+            elif slower is not None:
+                break
+    return axes
