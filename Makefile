@@ -4,7 +4,7 @@ PYTHON ?= .venv/bin/python
 SETUP := $(if $(filter .venv/bin/python,$(PYTHON)),.venv/installed)
 
 # Committed outputs come from the shipped H100 record, whatever this machine has.
-RECORDED := VECADD_RECORDED=1 VECADD_CARD= CUDA_VISIBLE_DEVICES=
+RECORDED := VECADD_RECORDED=1 VECADD_CARD= CUDA_VISIBLE_DEVICES= TQDM_DISABLE=1
 HAS_GPU := $(PYTHON) -c "import sys, torch; sys.exit(not torch.cuda.is_available())"
 
 NOTEBOOKS := chapters/*.ipynb book/*.ipynb

@@ -72,6 +72,10 @@ def own_code(name, old="", new=""):
     assert not old or text.count(old) == 1
     path = Path(tempfile.mkdtemp(dir=_EDITED.name), f"{name}.py")
     path.write_text(text.replace(old, new) if old else text)
-    spec = importlib.util.spec_from_file_location(name, path)
+    return imported(path)
+
+
+def imported(path):
+    spec = importlib.util.spec_from_file_location(path.stem, path)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     return module

@@ -8,7 +8,7 @@ import vecadd
 
 LAYERS = [*reversed(architecture.LAYERS), "__init__", "__main__"]
 # These may import less than all that is below them.
-ONLY = {"plots": {"display", "plots"}, "simulator": {"simulator"}}
+ONLY = {"plots": {"system", "display", "plots"}, "simulator": {"system", "simulator"}}
 
 
 def test_imports_point_one_way():

@@ -18,12 +18,13 @@ LAYERS = {
     "kernels": ("the rungs, one file each", BLUE),
     "tracing": ("trace: what launches ask of memory", BLUE),
     "kinds": ("the public kinds of kernel, and the operand rules", BLUE),
-    "launching": ("Launch, capture, the driver and child processes", GREY),
+    "launching": ("Launch, capture and the driver", GREY),
     "records": ("stored measurements and their fingerprints", GREY),
     "compiling": ("source files, NVRTC, Triton and binaries", GREY),
-    "simulator": ("runs PTX in NumPy; imports nothing of ours", GREY),
+    "simulator": ("runs PTX in NumPy, with no torch", GREY),
     "plots": ("draws plain data", GREY),
-    "display": ("prints and saves plain data", GREY),
+    "display": ("prints plain data", GREY),
+    "system": ("child processes, safe writes and progress bars", GREY),
 }
 _GROUPS = {
     PURPLE: "ways in",

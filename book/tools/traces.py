@@ -12,7 +12,7 @@ from vecadd.kernels import float4, half2, naive, triton_add
 from vecadd.kinds.kernel import Kernel, preset_of
 from vecadd.launching.simulated import lay_out
 from vecadd.plots.style import colour
-from vecadd.simulator.requests import WARP
+from vecadd.simulator.journal import WARP
 
 KERNELS = naive, scattered, half2, float4, triton_add
 OFFSETS = 0, 1, 2, 4, 8, 16, 32

@@ -14,8 +14,8 @@ from vecadd.kinds import operands
 from vecadd.launching import driver
 from vecadd.records.fingerprint import fingerprint, of_kernel
 from vecadd.shipping import leaderboard
+from vecadd.system.progress import progress
 from vecadd.timing import probes, timers
-from vecadd.timing.progress import progress
 
 SOURCE = '''
 from vecadd.kernels import float4, half2

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from vecadd.checking.findings import finding_in
 from vecadd.checking.trial import Trial
+from vecadd.compiling.declarations import in_use
 from vecadd.display.report import Finding
 from vecadd.simulator.requests import SECTOR, RequestCounter, Tally
 
@@ -23,6 +24,7 @@ def advise(trial: Trial, code: str = "") -> Iterator[Finding]:
 
     `code` is the CUDA source that was compiled, if it is all the kernel's own.
     """
+    code = in_use(code)
     for run in trial.runs:
         counter = RequestCounter()
         for access, buffer in run.log:

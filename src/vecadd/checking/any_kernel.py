@@ -10,13 +10,15 @@ from vecadd import simulator
 from vecadd.checking import shapes
 from vecadd.checking.advice import advise
 from vecadd.checking.budget import HEAVY, Budget, Clean
-from vecadd.checking.diagnosis import diagnose
+from vecadd.checking.diagnosis import diagnose, has_error
 from vecadd.checking.growth import Growth, largest_array, some_blocks
 from vecadd.checking.judge import Reference
+from vecadd.checking.long_calls import long_calls
+from vecadd.checking.poison import leaves_poison, unset_results
+from vecadd.checking.references import UnfitReference, require_repeatable
 from vecadd.checking.refusals import Refusals
 from vecadd.checking.search import Search
 from vecadd.checking.trial import Run, Setup, Trial, busy_blocks
-from vecadd.checking.unset import leaves_poison, unset_results
 from vecadd.compiling.errors import CompileError, ToolchainError
 from vecadd.display.report import Finding
 from vecadd.launching.apart import Apart
@@ -28,6 +30,13 @@ from vecadd.launching.workload import Sizes, Workload, describe, most_elements, 
 
 _MOST_ELEMENTS = 2**21  # in a call that is simulated whole
 _MOST_ON_GPU = 2**24  # in one whose results are compared there
+_NOT_THE_READERS = (
+    simulator.SimulatorError,
+    CompileError,
+    ToolchainError,
+    LaunchError,
+    UnfitReference,
+)
 Configuration = int | Literal["tuning"]
 
 
@@ -43,6 +52,7 @@ class SizeSearch(Search):
     ) -> None:
         super().__init__(workload.label)
         self._workload, self._given = workload, sizes
+        self._random_reference = reference and reference.function
         self._reference = reference and replace(
             reference, function=partial(_in_disguise, reference.function)
         )
@@ -51,6 +61,7 @@ class SizeSearch(Search):
         self._growth: Growth | None = None
         self._skipped: list[Sizes] = []
         self._large: list[Sizes] = []
+        self._long: dict[bool, list[Sizes]] = {False: [], True: []}  # by `sampled`
         self._refusals = Refusals()
         self._configurations, self._answered, self._finished = 1, False, False
 
@@ -63,6 +74,8 @@ class SizeSearch(Search):
             self._try(longer)
         if not self.failed:
             self._try_tuning()
+        if self._typical and not (self._given or self.failed):
+            self._try_long(self._typical)
         if self.failed and not self._given:
             self.unchecked.append("Huge sizes, until these errors are mended.")
         elif self._typical and not self._given:
@@ -78,6 +91,9 @@ class SizeSearch(Search):
         unknown = self._skipped if self._finished else list(self._candidates())
         for sizes in known + [each for each in unknown if each not in known]:
             if sizes in known or self._elements(sizes) <= _MOST_ELEMENTS:
+                yield self._setup(sizes), ""
+        for sizes in self._long[False] + self._long[True]:
+            if next(iter(sizes.values())) < below:
                 yield self._setup(sizes), ""
         for configuration, sizes in self._other_configurations():
             if sizes not in self._large:
@@ -147,7 +163,7 @@ class SizeSearch(Search):
             return []
         stopped = isinstance(trial.error, simulator.LimitExceeded)
         self._budget.spend(trial, list(self.binaries)[known:], stopped)
-        if stopped and not self._budget.is_endless(trial):
+        if trial.too_long or (stopped and not self._budget.is_endless(trial)):
             self._skipped.append(sizes)
             return []
         if setup.home == "meta":  # its zeros may be to blame for any other
@@ -158,21 +174,29 @@ class SizeSearch(Search):
         return findings
 
     def _examine(
-        self, setup: Setup, run: Callable[[Setup], Trial]
+        self, setup: Setup, run: Callable[[Setup], Trial], long: bool = False
     ) -> tuple[Trial, list[Finding]]:
         try:
             trial = run(setup)
             findings = diagnose(trial)
-            if setup.home == "cpu" and not _any_error(findings):
+            if setup.home == "cpu" and not (has_error(findings) or setup.sampled):
                 findings += unset_results(trial, run)
-        except (simulator.SimulatorError, CompileError, ToolchainError, LaunchError):
+            if self._random_reference and any(
+                f.kind == "wrong-result" for f in findings
+            ):
+                require_repeatable(self._random_reference, trial)
+        except _NOT_THE_READERS:
             raise
         except Exception as error:  # it is the reader's code, so it may raise anything
             self._refusals.add(setup, error)
             raise _Raised from None
         self._answered = True
         self._configurations = max(self._configurations, trial.configurations)
-        if setup.home == "cpu" and trial.runs and not _any_error(findings):
+        if (
+            setup.home == "cpu"
+            and trial.runs
+            and not (long or has_error(findings) or trial.too_long)
+        ):
             self._note_clean(trial)
         return trial, findings
 
@@ -237,6 +261,23 @@ class SizeSearch(Search):
             what = f"on the call that tunes, {finding.what}"
             return self.keep(replace(finding, kind="wrong-result", what=what, why=why))
 
+    def _try_long(self, typical: Trial) -> None:
+        """Values at the sizes that people time. The card runs them all whole."""
+        for setup, steps in long_calls(
+            typical, self._setup, self.run, self._budget.is_roomy
+        ):
+            try:
+                trial, findings = self._examine(
+                    setup, partial(self.run, max_steps=steps), long=True
+                )
+            except (_Raised, simulator.LimitExceeded):
+                continue
+            if trial.too_long or not getattr(trial.error, "stuck", True):
+                return
+            self._long[setup.sampled].append(setup.sizes)
+            for finding in (f for f in findings if f.severity == "error"):
+                return self.keep(finding)
+
     def _grow(self, typical: Trial) -> None:
         steps = max(run.steps for run in typical.runs)
         for k in range(self._configurations):
@@ -287,9 +328,14 @@ class SizeSearch(Search):
             f", and sizes other than the {len(self._budget.clean)} that were tried, "
             f"with {spans}."
         )
+        name = next(iter(most))
+        for sampled, how in ((False, "whole"), (True, "in a few blocks")):
+            if counts := [f"{sizes[name]:,}" for sizes in self._long[sampled]]:
+                listed = " and ".join(counts)
+                text += f" Results were also compared {how} with {name} = {listed}."
         if growth and growth.reached:
             text += (
-                f" From there to {next(iter(most))} = {growth.reached:,}, only the "
+                f" From there to {name} = {growth.reached:,}, only the "
                 "addresses of a few blocks were followed, on arrays of zeros."
             ) + " No other size was made huge." * (len(most) > 1)
         return text
@@ -298,10 +344,6 @@ class SizeSearch(Search):
 def _in_disguise(function: Callable[..., Any], *arguments: object) -> Any:
     with seeded(), captured(Route()):
         return function(*arguments)
-
-
-def _any_error(findings: list[Finding]) -> bool:
-    return any(finding.severity == "error" for finding in findings)
 
 
 def _busy(launch: Launch) -> list[int] | None:

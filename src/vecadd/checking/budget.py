@@ -56,6 +56,11 @@ class Budget:
             return self._spent < _IN_ALL // 4
         return self._spent < _IN_ALL or shapes.is_essential(sizes)
 
+    @property
+    def is_roomy(self) -> bool:
+        """Whether the search has been quick so far."""
+        return self._spent < _IN_ALL // 2
+
     def longer(self) -> Sizes | None:
         """A first size that needs several of the largest blocks, or turns of a loop."""
         if not self.clean:
@@ -82,6 +87,8 @@ class Budget:
     def is_endless(self, trial: Trial) -> bool:
         """Whether a trial that ran out of steps had been given more than enough."""
         steps = self.steps_for(trial.setup.sizes)
+        if getattr(trial.error, "stuck", False):
+            return True
         if self.clean:
             return steps < _MOST_STEPS
         return steps >= _ENDLESS + _STEPS_AN_ELEMENT * (largest_array(trial) - 8)

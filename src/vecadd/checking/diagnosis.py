@@ -4,15 +4,17 @@ from dataclasses import replace
 
 from vecadd import simulator
 from vecadd.checking import results
+from vecadd.checking.conflicts import Race
 from vecadd.checking.dependent import early_access
 from vecadd.checking.findings import finding_in, strip_of
-from vecadd.checking.ordering import Race
+from vecadd.checking.misuse import misuses
 from vecadd.checking.spare_loads import race_that_matters
 from vecadd.checking.trial import Run, Trial
 from vecadd.display.report import Finding
 from vecadd.launching.apart import Fault, Trespass
 from vecadd.launching.launch import DoesNotFit, LaunchError
 from vecadd.launching.views import past_boundary
+from vecadd.launching.workload import describe
 from vecadd.simulator.job import who
 
 SECONDS = 5.0  # for one launch on a GPU
@@ -31,7 +33,35 @@ _FAULTS = {
 
 def diagnose(trial: Trial) -> list[Finding]:
     """The findings of a trial. On meta tensors, only the accesses are judged."""
-    if trial.error:
+    findings = [] if trial.too_long else _findings(trial)
+    if (after := trial.setup.after) is None:
+        return findings
+    earlier = (
+        "the same call"
+        if after.sizes == trial.setup.sizes
+        else f"a call with {describe(after.sizes)}"
+    )
+    why = (
+        "The first call is right. But a __device__ variable keeps its value from one "
+        "launch to the next, so the kernel must put it back as it found it."
+    )
+    return [replace(f, what=f"after {earlier}, {f.what}", why=why) for f in findings]
+
+
+def has_error(findings: list[Finding]) -> bool:
+    """Whether any of them fails a kernel."""
+    return any(finding.severity == "error" for finding in findings)
+
+
+def _findings(trial: Trial) -> list[Finding]:
+    misused = misuses(trial)
+    if errors := [finding for finding in misused if finding.severity == "error"]:
+        return errors[:1]
+    return _faults(trial) + misused[:1]
+
+
+def _faults(trial: Trial) -> list[Finding]:
+    if trial.error and not trial.misread:
         return [_ended_early(trial)]
     if modified := results.input_modified(trial):
         return [modified]
@@ -39,6 +69,8 @@ def diagnose(trial: Trial) -> list[Finding]:
     race, run = min(races, key=lambda each: each[0].harmless, default=(None, None))
     if race and run and not race.harmless:
         return [_race(trial, run, race)]
+    if trial.misread:
+        return [trial.misread]
     found = results.output_errors(trial) if trial.setup.home == "cpu" else []
     # In shared memory, stores that agree do no harm.
     if not found and race and run and race.buffer in run.buffers:
@@ -74,6 +106,8 @@ def _ended_early(trial: Trial) -> Finding:
         why = "A kernel has to finish for every length."
     else:
         kind, what = "endless", f"{name} is still running when its budget of steps ends"
+        if error.stuck:
+            what = f"{name} keeps coming back to this line with nothing changed"
         why = "Usually a loop's step is zero, or its counter can never reach its limit."
     return finding_in(trial, run, kind, what, why, error.line, error.thread)
 
@@ -146,7 +180,10 @@ def _race(trial: Trial, run: Run, race: Race) -> Finding:
             "Give each element to one thread, or put a __syncthreads() between the two."
         )
     else:
-        why = "Give each element to one thread. Blocks cannot wait for one another."
+        why = (
+            "Give each element to one thread. To hand data to another block, store it, "
+            "call __threadfence(), and only then raise a flag that the reader tests."
+        )
     found = finding_in(
         trial, run, "race", what, why, race.second.line, race.second.thread
     )

@@ -4,6 +4,7 @@ No values exist there, so it goes by addresses. One that wraps either leaves its
 array, or lands where another block is at work, or falls short of the array's end.
 """
 
+import random
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +15,7 @@ import numpy as np
 from vecadd import simulator
 from vecadd.checking.diagnosis import diagnose
 from vecadd.checking.findings import bisect, finding_in
+from vecadd.checking.overflow import OUTGROWN, as_overflow
 from vecadd.checking.search import Search
 from vecadd.checking.trial import Ending, Run, Setup, Trial
 from vecadd.display.report import Finding
@@ -21,10 +23,6 @@ from vecadd.launching.launch import DoesNotFit, Launch
 from vecadd.launching.workload import Sizes, describe, most_elements, tensors_in
 from vecadd.simulator.memory import Access, Buffer
 
-OUTGROWN = (
-    "An index has outgrown its type. Use long long, and cast before multiplying: "
-    "(long long)blockIdx.x * blockDim.x, or in Triton tl.program_id(0).to(tl.int64)."
-)
 _START, _END = 2**20, 1.2 * 2**32  # elements
 _SPREAD = 16
 # Of its reach at the start. A wrap at the last size leaves at most 1 / 1.2 of it, and
@@ -37,7 +35,8 @@ def some_blocks(launch: Launch) -> list[int]:
     grid = launch.grid
     places = set(product(*({0, size - 1} for size in grid)))
     places |= {tuple(size * k // _SPREAD for size in grid) for k in range(_SPREAD)}
-    numbers = {x + grid.x * (y + grid.y * z) for x, y, z in places}
+    numbers = {grid.number(*place) for place in places}
+    numbers |= set(random.Random(grid.size).choices(range(grid.size), k=4))
     return sorted(numbers | {1 % grid.size, (grid.size - 2) % grid.size})
 
 
@@ -62,6 +61,7 @@ class Growth:
         self._unit = sizes[self._name]  # the host code takes its multiples, at least
         self._start: Trial | None = None
         self._innocent: set[str] = set()
+        self._cut_short = False
         self.reached = 0
 
     def run(self, stride: int) -> None:
@@ -129,6 +129,7 @@ class Growth:
                 f"the host code stops there ({type(error).__name__}: {said})"
             ) from None
         for run in (run for run in trial.runs if run.cut_short):
+            self._cut_short = True
             text = (
                 f"Overflows late in the loops of {run.launch.binary.name}, which on "
                 "huge arrays are too long to follow to their end."
@@ -156,8 +157,13 @@ class Growth:
 
     def _keep(self, finding: Finding, trial: Trial) -> None:
         share = (finding.length or 0) / trial.setup.sizes[self._name]
-        if share * largest_array(trial) >= 2**28 and finding.kind != "unwritten":
-            finding = replace(finding, kind="index-overflow", why=OUTGROWN)
+        if finding.kind != "unwritten":
+            elements, binaries = (
+                int(share * largest_array(trial)),
+                self._search.binaries,
+            )
+            units = 1, max(1, elements // (finding.length or 1))
+            finding = as_overflow(finding, binaries, elements, units)
         self._search.keep(finding)
 
     def _limit(self, fitting: int, size: int, refusal: DoesNotFit) -> int:
@@ -169,12 +175,22 @@ class Growth:
                     else:
                         fitting = middle
         others = describe({k: v for k, v in self._sizes.items() if k != self._name})
+        name, others = self._name, others and f" with {others}"
         what = (
-            f"the largest {self._name} that can be "
-            f"launched{others and f' with {others}'} is {fitting:,}: at {size:,}, "
-            f"{refusal}"
+            f"the largest {name} that can be launched{others} is {fitting:,}: "
+            f"at {size:,}, {refusal}"
         )
         why = "Larger ones are refused. If you need them, widen the type, or loop."
+        if self._start and (finding := self._probe(fitting)):  # the last block may wrap
+            found = bisect(self._probe, fitting * 7 // 8, finding)
+            what = (
+                f"the largest {name} that is right{others} is "
+                f"{(found.length or 0) - 1:,}: "
+                f"with one more, {found.what}"
+            )
+            why = OUTGROWN
+        elif self._cut_short:
+            why += " A loop's counter may wrap sooner, by as much as its step."
         self._search.keep(Finding("warning", "index-overflow", what, why))
         return fitting
 
@@ -182,51 +198,42 @@ class Growth:
         assert self._start is not None
         for early, run in zip(self._start.runs, trial.runs, strict=False):
             # A counter could hand out the work in any order at all.
-            if any(
-                access.atomic and buffer not in run.buffers
+            counted = any(
+                access.atomic and access.space == "global" and buffer not in run.buffers
                 for access, buffer in run.log
-                if access.space == "global"
-            ):
+            )
+            alike = early.launch.binary.name == run.launch.binary.name
+            if counted or run.cut_short or early.cut_short or not alike:
                 continue
-            before = {} if run.cut_short or early.cut_short else _reaches(early)
+            before = _reaches(early)
             for key, (share, access, buffer) in _reaches(run).items():
                 old, _, smaller = before.get(key, (0, None, buffer))
-                grown = (
-                    buffer.size > smaller.size
-                    and early.launch.binary.name == run.launch.binary.name
-                )
-                if not grown or old < 0.5 or share >= _SHORT * old:
-                    continue
-                item, k = run.buffers[buffer].itemsize, int(np.argmax(access.addresses))
-                byte = int(access.addresses[k]) - buffer.address
-                what = (
-                    f"the {access.kind}s of {buffer.name} get no further than element "
-                    f"{byte // item:,} of its {buffer.size // item:,}, even in the "
-                    "last blocks. On smaller arrays they reach the end"
-                )
-                capped = (
-                    run.launch.grid.size * smaller.size
-                    < _SHORT * early.launch.grid.size * buffer.size
-                )
-                kind = (
-                    "unwritten" if capped and buffer.size < 2**31 else "index-overflow"
-                )
-                why = (
-                    "A grid of a limited size needs a loop that goes on to the end of "
-                    "the array."
-                )
-                line, thread = access.instruction.line, int(access.threads[k])
-                found = finding_in(
-                    trial,
-                    run,
-                    kind,
-                    what,
-                    why if kind == "unwritten" else OUTGROWN,
-                    line,
-                    thread,
-                )
-                return replace(found, byte=byte, parameter=buffer.name)
+                if buffer.size > smaller.size and old >= 0.5 and share < _SHORT * old:
+                    growth = run.launch.grid.size / early.launch.grid.size
+                    capped = growth < _SHORT * buffer.size / smaller.size
+                    return _short_of_the_end(trial, run, access, buffer, capped)
         return None
+
+
+def _short_of_the_end(
+    trial: Trial, run: Run, access: Access, buffer: Buffer, capped: bool
+) -> Finding:
+    """The grid is `capped` if it has not grown with the array."""
+    item, k = run.buffers[buffer].itemsize, int(np.argmax(access.addresses))
+    byte = int(access.addresses[k]) - buffer.address
+    what = (
+        f"the {access.kind}s of {buffer.name} get no further than element "
+        f"{byte // item:,} of its {buffer.size // item:,}, even in the "
+        "last blocks. On smaller arrays they reach the end"
+    )
+    why = "A grid of a limited size needs a loop that goes on to the end of the array."
+    line, thread = access.instruction.line, int(access.threads[k])
+    found = finding_in(trial, run, "unwritten", what, why, line, thread)
+    found = replace(found, byte=byte, parameter=buffer.name)
+    if capped and buffer.size < 2**31:
+        return found
+    blocks = run.launch.block.size, buffer.size // item // run.launch.grid.size
+    return as_overflow(found, [run.launch.binary], buffer.size // item, (1, *blocks))
 
 
 def _reaches(run: Run) -> dict[tuple[str, str], tuple[float, Access, Buffer]]:

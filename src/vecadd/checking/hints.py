@@ -60,8 +60,9 @@ def _why_wrong(got: Tensor, right: Tensor) -> str:
     x, y = got.double().item(), right.double().item()
     if math.isnan(x):
         return (
-            "Shared memory, and what torch.empty returns, hold NaN at first. So look "
-            "for a read that comes before any write, as in `out[i] += …`, or for 0/0."
+            "Look for 0/0 or ∞ − ∞, or for host code that reads a part of a "
+            "torch.empty "
+            "that no kernel wrote, which holds NaN here."
         )
     if not (math.isfinite(x) and math.isfinite(y)):
         return "Look for a step that overflows, such as a square or an exp in 16 bits."

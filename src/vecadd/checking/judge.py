@@ -79,8 +79,23 @@ class Reference:
         function = partial(expected_of, operation)
         return cls(function, operation.rtol, operation.atol, elementwise=True)
 
-    def outputs(self, before: Any, after: Any, returned: Any) -> list[Output]:
-        """Of a call that turned its arguments from `before` to `after`."""
+    def outputs(
+        self,
+        before: Any,
+        after: Any,
+        returned: Any,
+        judged: Callable[[Tensor], Tensor] | None = None,
+    ) -> list[Output]:
+        """Of a call that turned its arguments from `before` to `after`.
+
+        `judged` may say which elements of a result count.
+        """
+
+        def counted(actual: Tensor, right: Tensor) -> Tensor:
+            if judged is None or actual.shape != right.shape:
+                return actual
+            return torch.where(judged(actual), actual, right.to(actual.dtype))
+
         given, left, results = (
             tensors_in(before),
             tensors_in(after),
@@ -101,7 +116,12 @@ class Reference:
         again = cache(partial(self._varied, before))
         found = []
         for actual, k in zip(results, chosen, strict=True):
-            wrong = self._wrong(actual, expected[k], given, partial(_pick, again, 1, k))
+            wrong = self._wrong(
+                counted(actual, expected[k]),
+                expected[k],
+                given,
+                partial(_pick, again, 1, k),
+            )
             found.append(Output(actual, expected[k], wrong))
         for k, (old, actual, right) in enumerate(zip(given, left, theirs, strict=True)):
             if self.elementwise and any(actual is x for x in results):
@@ -112,7 +132,9 @@ class Reference:
             wrong = (
                 tolerance.differs(actual, right)
                 if untouched and actual.shape == right.shape
-                else self._wrong(actual, right, given, partial(_pick, again, 0, k))
+                else self._wrong(
+                    counted(actual, right), right, given, partial(_pick, again, 0, k)
+                )
             )
             found.append(Output(actual, right, wrong, k, untouched))
         return found
@@ -164,16 +186,18 @@ class Reference:
         if self.elementwise:  # for an infinite input, equal formulas part ways
             for x in given:
                 wrong &= ~x.isinf()
+            if wrong.any():  # only those few are worked out again
+                few = [x.expand_as(wrong)[wrong] for x in given]
+                wrong[wrong.clone()] = ~tolerance.is_fused(
+                    actual[wrong], expected[wrong], self.function, few, rtol, atol
+                )
+            return wrong
         # Eager PyTorch rounds after each step, and a fused kernel only at the end.
         for change in tolerance.wider_than(actual.dtype):
-            if wrong.any() and self.elementwise:  # only those few are worked out again
-                few = [change(x.expand_as(wrong)[wrong]) for x in given]
-                exact = self.function(*few).to(actual.dtype)
-                wrong[wrong.clone()] = tolerance.differs(
-                    actual[wrong], exact, rtol, atol
-                )
-            elif wrong.any() and (wider := again(change)) is not None:
-                wrong &= tolerance.differs(actual, wider.to(actual.dtype), rtol, atol)
+            if wrong.any() and (wider := again(change)) is not None:
+                exact = wider.to(actual.dtype)
+                wrong &= tolerance.differs(actual, exact, rtol, atol)
+                wrong &= ~tolerance.both_overflow(actual, expected, exact)
         return wrong
 
 

@@ -1,167 +1,264 @@
-"""Finds two accesses to one byte whose order nothing settles."""
+"""Whether one thread's access is sure to come before another's.
+
+It is if the two threads met in between, at a barrier or a `__syncwarp`. Or it may be
+so by way of others, or of a flag that was raised after a fence.
+"""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
-from vecadd.compiling.binary import Binary
-from vecadd.launching.views import first_byte
-from vecadd.simulator.memory import Access, Buffer
+from vecadd.checking.trial import Run
+from vecadd.simulator import Access
+from vecadd.simulator.flow import flow_of
+from vecadd.simulator.journal import WARP, Sync, warp_of
 from vecadd.simulator.numbers import Array
-from vecadd.simulator.ptx import Instruction
 
-Loads = dict[Instruction, list[int]]  # the threads that make each
-
-
-@dataclass(frozen=True)
-class Party:
-    """One side of a race; `thread` is counted through the grid."""
-
-    kind: str
-    thread: int
-    line: int | None
+_STRONG = re.compile(r"^atom|^red|\.(volatile|relaxed|acquire|release|cv)\.")
+_RELEASES = re.compile(r"\.(release|acq_rel)\.")
+_ALL = 2**32 - 1
+_MOST_WORDS = 2**20  # of bits, in each plane of what the threads know
+# The planes: what a thread comes after, and how much of that it has fenced.
+_KNOWN, _FOR_BLOCK, _FOR_ALL = range(3)
 
 
-@dataclass(frozen=True)
-class Race:
-    """It is `harmless` if both sides store the same value.
+class Moments(NamedTuple):
+    """Threads, counted through the grid, and a time in the journal for each."""
 
-    `loads` are all those of this memory that race with a store of their own block.
+    threads: Array
+    times: Array
+
+    def part(self, which: Array) -> "Moments":
+        """Some of them."""
+        return Moments(self.threads[which], self.times[which])
+
+
+def is_for_block(mnemonic: str) -> bool:
+    """Whether a fence or an atomic reaches only the threads of its own block."""
+    return bool(re.search(r"\.cta\b", mnemonic))
+
+
+class Order:
+    """That of one launch."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._journal, self._block = run, run.journal, run.launch.block.size
+
+    def settles(self, early: Moments, late: Moments) -> Array:
+        """For each pair. Of very many that need a chain, a sample stands for all."""
+        settled = np.zeros(len(early.threads), bool)
+        for table in self._tables if len(settled) else ():
+            left = np.flatnonzero(~settled)
+            settled[left] = table.has_meeting(early.part(left), late.part(left))
+        if not settled.all() and self._has_chains:
+            left = np.flatnonzero(~settled)
+            chains = _Chains(self._run, self._signals, early.part(left))
+            settled[left] = chains.reach(late.part(left))
+        return settled
+
+    @cached_property
+    def _tables(self) -> list["_Table"]:
+        kinds = ([s for s in self._journal.syncs if s.wide == w] for w in (True, False))
+        return [_Table(syncs, self._block) for syncs in kinds if syncs]
+
+    @cached_property
+    def _signals(self) -> list[Access]:
+        """The accesses that may carry order, if anything was fenced."""
+        strong = [x for x, _ in self._run.log if _STRONG.search(x.instruction.mnemonic)]
+        released = any(_RELEASES.search(x.instruction.mnemonic) for x in strong)
+        return strong if self._journal.fences or released else []
+
+    @cached_property
+    def _has_chains(self) -> bool:
+        """Among whole blocks and whole warps, a chain is never the shorter way."""
+        code = self._run.launch.binary.program.instructions
+        partial_barrier = any(
+            i.mnemonic.startswith("bar")
+            and ("cluster" in i.mnemonic or len(i.operands) in (2, 4))
+            for i in code
+        )
+        masked = any((sync.masks != _ALL).any() for sync in self._journal.syncs)
+        return bool(self._signals) or partial_barrier or masked
+
+
+class _Table:
+    """The rows of many `Sync`s, by warp and then by time."""
+
+    def __init__(self, syncs: list[Sync], block: int) -> None:
+        def column(values: Callable[[int, Sync], Array | int]) -> Array:
+            each = (
+                np.broadcast_to(values(k, s), s.warps.shape)
+                for k, s in enumerate(syncs)
+            )
+            return np.concatenate(list(each))
+
+        self._block, self._span = block, syncs[-1].time + 1
+        warps, since = column(lambda _, s: s.warps), column(lambda _, s: s.since)
+        order = np.argsort(keys := warps * self._span + since, kind="stable")
+        self._keys, self._times = keys[order], column(lambda _, s: s.time)[order]
+        self._masks = column(lambda _, s: s.masks)[order]
+        groups = column(lambda k, s: k << 36 | s.groups)[order]
+        self._groups = np.unique(groups, return_inverse=True)[1]
+        members = self._groups << 36 | warps[order]
+        self._members = np.sort(members)
+        self._taking = (self._masks * column(lambda _, s: s.waits)[order])[
+            np.argsort(members)
+        ]
+
+    def has_meeting(self, early: Moments, late: Moments) -> Array:
+        """Whether the next meeting of each early thread has the late one in it."""
+        (warp, lane), (other, its_lane) = (
+            warp_of(x.threads, self._block) for x in (early, late)
+        )
+        start = warp * self._span + np.minimum(early.times, self._span - 1)
+        row = np.minimum(
+            np.searchsorted(self._keys, start, "right"), len(self._keys) - 1
+        )
+        met: Array = (self._keys[row] > start) & (self._keys[row] // self._span == warp)
+        met &= (self._times[row] < late.times) & (self._masks[row] >> lane & 1 == 1)
+        member = self._groups[row] << 36 | other
+        row = np.minimum(np.searchsorted(self._members, member), len(self._keys) - 1)
+        met &= (self._members[row] == member) & (self._taking[row] >> its_lane & 1 == 1)
+        return met
+
+
+class _Chains:
+    """Plays a launch's events again, with a bit in each thread for each `early` moment.
+
+    The reader of a flag needs no fence of its own, as in NVIDIA's own examples.
     """
 
-    buffer: Buffer
-    byte: int
-    first: Party
-    second: Party
-    harmless: bool
-    loads: Loads
+    def __init__(self, run: Run, signals: list[Access], early: Moments) -> None:
+        journal, self._block = run.journal, run.launch.block.size
+        self._flow, self._early = flow_of(run.launch.binary.program), early
+        self._threads = run.threads
+        self._events: list[tuple[int, Callable[[], None]]] = [
+            *(event for sync in journal.syncs for event in self._meeting(sync)),
+            *(
+                (m.time, partial(self._fence, m.instruction.mnemonic, m.threads))
+                for m in journal.fences
+            ),
+        ]
+        # Each flag has a cell for all, and one for each block that touches it.
+        places = [_places(x) for x in signals]
+        flags = np.unique(np.concatenate([np.zeros(0, int), *places]))
+        numbers = [np.searchsorted(flags, each) for each in places]
+        keys = [
+            (k + 1) << 32 | x.threads // x.block
+            for k, x in zip(numbers, signals, strict=True)
+        ]
+        own = np.unique(np.concatenate([np.zeros(0, int), *keys]))
+        for x, number, key in zip(signals, numbers, keys, strict=True):
+            cells = number, len(flags) + np.searchsorted(own, key)
+            self._events.append((x.time, partial(self._signal, x, *cells)))
+        self._events.sort(key=lambda event: event[0])
+        self._cells_needed = len(flags) + len(own)
 
+    def reach(self, late: Moments) -> Array:
+        """Whether each of those comes after its early one."""
+        times = [time for time, _ in self._events]
+        born, asked = (np.searchsorted(times, x.times) for x in (self._early, late))
+        starters, askers = self._index(self._early.threads), self._index(late.threads)
+        sources, source = np.unique(born << 32 | starters, return_inverse=True)
+        room = 64 * max(1, _MOST_WORDS // max(len(self._threads), self._cells_needed))
+        stride = -(-len(sources) // room) | 1
+        followed, (word, bit) = source % stride == 0, np.divmod(source // stride, 64)
+        flag, words = np.uint64(1) << bit.astype(np.uint64), int(word.max()) + 1
+        self._state = np.zeros((len(self._threads), 3, words), np.uint64)
+        self._cells = np.zeros((self._cells_needed, words), np.uint64)
+        known, reached = self._state[:, _KNOWN], ~followed
+        starting, asking = (_by_value(each, followed) for each in (born, asked))
+        for k in range(min(starting), max(asking) + 1):
+            if (new := starting.get(k)) is not None:
+                np.bitwise_or.at(known, (starters[new], word[new]), flag[new])
+            if (due := asking.get(k)) is not None:
+                reached[due] = known[askers[due], word[due]] & flag[due] != 0
+            if k < len(times):
+                self._events[k][1]()
+        return reached
 
-def hands_over(binary: Binary) -> bool:
-    """Whether it has the makings of a lock, or of a flag raised after a fence."""
-    code = " ".join(
-        {instruction.mnemonic for instruction in binary.program.instructions}
-    )
-    locks = re.search(r"\batom\S*\.cas", code) and re.search(r"\batom\S*\.exch", code)
-    return bool(locks or (re.search(r"\b(membar|fence)\.", code) and "atom." in code))
+    def _index(self, threads: Array) -> Array:
+        return np.searchsorted(self._threads, threads)
 
+    def _meeting(self, sync: Sync) -> Iterator[tuple[int, Callable[[], None]]]:
+        pool: list[Array] = []
 
-def find_race(
-    log: list[tuple[Access, Buffer]], views: dict[Buffer, Tensor], across_blocks: bool
-) -> Race | None:
-    """A race among these accesses, and a harmful one if there is any."""
-    # Views of one storage have addresses of their own here, but may share its bytes.
-    # A large launch has a shared memory for each batch, and so several buffers.
-    homes: dict[object, list[tuple[Access, Buffer]]] = {}
-    storages = {buffer: x.untyped_storage() for buffer, x in views.items()}
-    for access, buffer in log:
-        homes.setdefault(storages.get(buffer, buffer), []).append((access, buffer))
-    origins = {b: b.address - first_byte(x) for b, x in views.items()}
-    races = [
-        _race_in(each, origins, across_blocks)
-        for each in homes.values()
-        if any(access.kind == "store" for access, _ in each)
-    ]
-    return min(filter(None, races), key=lambda race: race.harmless, default=None)
-
-
-def _race_in(
-    log: list[tuple[Access, Buffer]], origins: dict[Buffer, int], across_blocks: bool
-) -> Race | None:
-    accesses = [replace(x, addresses=x.addresses - origins.get(b, 0)) for x, b in log]
-    block = accesses[0].block
-    step = min(4, *(access.width for access in accesses))
-    events = _events(accesses, step)
-    if accesses[0].space == "shared":  # each block has its own
-        events["place"] += events["thread"] // block << 32
-    order = np.argsort(events["place"], kind="stable")  # by place, and then by time
-    place, thread, which, value, syncs = (column[order] for column in events.values())
-    fresh = np.diff(place, prepend=place[0] - 1) != 0
-    if fresh.all():
-        return None
-    stores, atomic, barriers = (
-        np.array(column)[which]
-        for column in zip(
-            *((x.kind == "store", x.atomic, x.barriers) for x in accesses), strict=True
-        )
-    )
-
-    # Order is transitive, so it is enough to pair each access with the store
-    # before it, and each load with the store after it.
-    at = np.arange(len(place))
-    before = np.maximum.accumulate(np.where(stores, at, -1))[:-1]
-    after = np.minimum.accumulate(np.where(stores, at, len(at))[::-1])[::-1]
-    loads = ~stores & (after < len(at))
-    early = np.concatenate([before[before >= 0], at[loads]])
-    late = np.concatenate([at[1:][before >= 0], after[loads]])
-    one_block = thread[early] // block == thread[late] // block
-    one_warp = one_block & (thread[early] % block // 32 == thread[late] % block // 32)
-    racing = (place[early] == place[late]) & (thread[early] != thread[late])
-    racing &= ~(one_block & (barriers[early] < barriers[late]))
-    racing &= ~(one_warp & (syncs[early] < syncs[late]))
-    racing &= ~(atomic[early] & atomic[late]) & (one_block | across_blocks)
-    early, late, one_block = early[racing], late[racing], one_block[racing]
-    if not len(early):
-        return None
-
-    # Where all stores agree, a thread that has stored knows what it will load.
-    group = np.cumsum(fresh) - 1
-    lowest = np.minimum.reduceat(np.where(stores, value, 2**32), at[fresh])
-    highest = np.maximum.reduceat(np.where(stores, value, -1), at[fresh])
-    ranks = np.unique(thread, return_inverse=True)[1]
-    own = np.unique(group * len(at) + ranks, return_inverse=True)[1]
-    first_store = np.full(own.max() + 1, len(at))
-    np.minimum.at(first_store, own[stores], at[stores])
-    informed = first_store[own] <= at
-    harmless = (lowest == highest)[group[early]] & informed[early] & informed[late]
-
-    agree = stores[early] & stores[late] & (value[early] == value[late])
-    k = int(np.argmin(2 * harmless + agree))
-    first, second = (
-        Party(
-            accesses[which[i]].kind, int(thread[i]), accesses[which[i]].instruction.line
-        )
-        for i in (early[k], late[k])
-    )
-    address = (
-        int(place[early[k]]) % 2**32
-        if accesses[0].space == "shared"
-        else int(place[early[k]])
-    )
-    buffer = log[which[late[k]]][1]
-    byte = address + origins.get(buffer, 0) - buffer.address
-    sides = np.concatenate([early[one_block], late[one_block]])
-    sides = sides[~stores[sides]] if buffer in origins else sides[:0]
-    by_load: Loads = {}
-    for j in np.unique(which[sides]):
-        threads = np.unique(thread[sides[which[sides] == j]]).tolist()
-        by_load.setdefault(accesses[j].instruction, []).extend(threads)
-    return Race(buffer, byte, first, second, bool(harmless[k]), by_load)
-
-
-def _events(accesses: list[Access], step: int) -> dict[str, Array]:
-    """A row for each `step` bytes that each thread touches, in order of time."""
-    rows = []
-    for which, access in enumerate(accesses):
-        each = access.width // step
-        place = (access.addresses[:, None] + step * np.arange(each)).ravel()
-        stored = (
-            np.zeros(len(place))
-            if access.data is None
-            else access.data.view(f"u{step}")
-        )
-        rows.append(
-            (
-                place,
-                access.threads.repeat(each),
-                np.full(len(place), which),
-                stored.ravel().astype(np.int64),
-                access.syncs.repeat(each),
+        def members(rows: Array) -> tuple[Array, Array]:
+            blocks, warps = np.divmod(sync.warps[rows, None], WARP)
+            within = warps * WARP + np.arange(WARP)
+            there = (sync.masks[rows, None] >> np.arange(WARP) & 1 == 1) & (
+                within < self._block
             )
-        )
-    columns = map(np.concatenate, zip(*rows, strict=True))
-    return dict(
-        zip(("place", "thread", "which", "value", "syncs"), columns, strict=True)
-    )
+            groups = np.unique(sync.groups, return_inverse=True)[1][rows]
+            threads = (blocks * self._block + within)[there]
+            return self._index(threads), groups[np.nonzero(there)[0]]
+
+        def give(since: int) -> None:
+            shape = len(np.unique(sync.groups)), *self._state.shape[1:]
+            pool[:] = pool or [np.zeros(shape, np.uint64)]
+            index, groups = members(sync.since == since)
+            order = np.argsort(groups, kind="stable")
+            present, starts = np.unique(groups[order], return_index=True)
+            pool[0][present] |= np.bitwise_or.reduceat(
+                self._state[index[order]], starts
+            )
+
+        def take() -> None:
+            if pool:
+                index, groups = members(np.asarray(sync.waits))
+                self._state[index] |= pool.pop()[groups]
+
+        yield from ((int(t), partial(give, t)) for t in np.unique(sync.since))
+        yield sync.time, take
+
+    def _fence(self, mnemonic: str, threads: Array) -> None:
+        index = self._index(threads)
+        for plane in (
+            (_FOR_BLOCK,) if is_for_block(mnemonic) else (_FOR_BLOCK, _FOR_ALL)
+        ):
+            self._state[index, plane] |= self._state[index, _KNOWN]
+
+    def _signal(self, access: Access, flags: Array, own: Array) -> None:
+        """An atomic is a load and then a store, and is dealt with at the store."""
+        instruction, storing = access.instruction, access.kind == "store"
+        if access.atomic and not storing:
+            return
+        if storing and _RELEASES.search(instruction.mnemonic):
+            self._fence(instruction.mnemonic, access.threads)
+        index = self._index(access.threads)
+        for cells, plane in ((flags, _FOR_ALL), (own, _FOR_BLOCK)):
+            seen = self._cells[cells]
+            if storing:
+                order = np.argsort(cells, kind="stable")
+                seen[order] |= _accumulated(
+                    self._state[index[order], plane], cells[order]
+                )
+                self._cells[cells] = seen  # of those at one flag, the last one's stays
+            if instruction in self._flow.heeded:
+                self._state[index, _KNOWN] |= seen
+
+
+def _places(access: Access) -> Array:
+    if access.space != "shared":
+        return access.addresses
+    own = access.threads // access.block if access.owners is None else access.owners
+    return ~(own << 24 | access.addresses)
+
+
+def _accumulated(rows: Array, keys: Array) -> Array:
+    """Each row, with the bits of those before it that have its key."""
+    reach = 1
+    while reach < len(keys) and (same := keys[reach:] == keys[:-reach]).any():
+        rows[reach:][same] |= rows[:-reach][same]
+        reach *= 2
+    return rows
+
+
+def _by_value(values: Array, wanted: Array) -> dict[int, Array]:
+    """Where each value is, among the wanted places."""
+    order = np.flatnonzero(wanted)[np.argsort(values[wanted], kind="stable")]
+    found, starts = np.unique(values[order], return_index=True)
+    return dict(zip(found.tolist(), np.split(order, starts[1:]), strict=True))

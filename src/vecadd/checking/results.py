@@ -148,9 +148,12 @@ def unwritten(element: Element, count: int) -> Finding:
     index, threads, _, runs = trial.stored(element.x)
     launch = trial.runs[runs[-1] if len(runs) else -1].launch
     code = launch.binary.program.instructions
-    stores = [i for i in code if i.mnemonic.startswith(("st.", "atom", "red"))]
+    stores = [i for i in code if i.mnemonic.startswith(("st.", "atom.", "red."))]
     if not stores:
-        why = "The kernel has no store: nothing is ever assigned to its output."
+        why = (
+            "The compiler found nothing to store: either the output is never assigned "
+            "to, or only under a condition that cannot hold."
+        )
     elif (
         len(index) >= launch.block.size
         and len(np.unique(threads)) == launch.grid.size * launch.block.size
@@ -161,10 +164,11 @@ def unwritten(element: Element, count: int) -> Finding:
             "is too small for the elements that a thread takes, or a loop is missing."
         )
     elif len(np.unique(index)) < len(index) and len(set(runs)) == 1:
-        why = (
-            "Other elements are written twice, so two threads share an "
-            "index. Does it use blockIdx?"
-        )
+        why = "Other elements are written twice, so the index comes out the same twice."
+        if launch.grid.size > 1 and not any("%ctaid.x" in i.operands for i in code):
+            why += " It does not use " + (
+                "tl.program_id(0)." if launch.binary.is_triton else "blockIdx.x."
+            )
     else:
         why = (
             "Usually the guard is too strict, or a thread that takes several "

@@ -1,22 +1,26 @@
 """What every search for bugs shares: one finding for each cause, and the GPU's turn."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from vecadd import simulator
-from vecadd.checking.diagnosis import SECONDS, diagnose
-from vecadd.checking.ordering import hands_over
-from vecadd.checking.trial import Setup, Trial, attempt
+from vecadd.checking.diagnosis import SECONDS, diagnose, has_error
+from vecadd.checking.poison import leaves_poison, misread
+from vecadd.checking.trial import Left, Setup, Trial, attempt
 from vecadd.compiling.binary import Binary
 from vecadd.display.report import Finding, Report
 from vecadd.launching.apart import Apart
 from vecadd.launching.driver import has_usable_gpu
+from vecadd.system.progress import ticking
 
 # What goes wrong after one of these is, as a rule, its doing.
 _EXPLAINS = {
-    "race": ("wrong-result", "unwritten"),
-    "input-modified": ("wrong-result", "unwritten", "race"),
+    "uninitialised": ("wrong-result",),
+    "race": ("wrong-result", "unwritten", "uninitialised"),
+    "input-modified": ("wrong-result", "unwritten", "uninitialised", "race"),
+    "sync": ("wrong-result", "uninitialised", "race"),
 }
 
 
@@ -27,8 +31,12 @@ class Search(ABC):
         self.label = label
         self.found: dict[tuple[str, str], Finding] = {}
         self.unchecked: list[str] = []
+        self.assumed: list[str] = []
         self.binaries: dict[Binary, None] = {}
         self.judged = False  # whether any call has been followed to its results
+        self._prints = False
+        self._left: Left | None = None
+        self._tick: Callable[[], object] = lambda: None
 
     @abstractmethod
     def simulate(self) -> None:
@@ -54,7 +62,7 @@ class Search(ABC):
             finding
             for (severity, kind), finding in self.found.items()
             if kind not in hidden
-            and (severity == "error" or not errors or kind != "race")
+            and (severity == "error" or not errors or kind not in ("race", "sync"))
         ]
 
     @property
@@ -67,9 +75,31 @@ class Search(ABC):
         self.found.setdefault((finding.severity, finding.kind), finding)
 
     def run(self, setup: Setup, max_steps: int = 0, gpu: Apart | None = None) -> Trial:
-        """`attempt`, with a note of the kernels that it met."""
+        """`attempt`, and then whatever other calls its outcome asks for."""
+        trial = self._attempt(setup, max_steps, gpu)
+        if not max_steps or setup.home != "cpu" or trial.too_long:
+            return trial
+        trial.misread = misread(trial, partial(self._attempt, max_steps=max_steps))
+        if setup.after or setup.sampled or not _leaves_a_mark(trial):
+            return trial
+        if not all(run.whole for run in trial.runs):  # the idle blocks may count too
+            return self.run(replace(setup, blocks=lambda _: None), max_steps)
+        if has_error(diagnose(trial)):
+            return trial
+        earlier, self._left = self._left, Left(setup.sizes, trial.variables)
+        for left in filter(None, (self._left, earlier)):
+            later = self.run(replace(setup, after=left), max_steps)
+            if has_error(diagnose(later)) or (
+                not setup.reference and leaves_poison(later)
+            ):
+                return later
+        return trial
+
+    def _attempt(self, setup: Setup, max_steps: int, gpu: Apart | None = None) -> Trial:
+        self._tick()
         trial = attempt(setup, max_steps, gpu)
         self.binaries |= dict.fromkeys(run.launch.binary for run in trial.runs)
+        self._prints |= any(run.journal.printed for run in trial.runs)
         return trial
 
     def errors_on_gpu(self, setup: Setup, gpu: Apart) -> list[Finding]:
@@ -78,6 +108,10 @@ class Search(ABC):
 
     def report(self) -> Report:
         """Search on the simulator, and then on the GPU if there is one."""
+        with ticking(f"checking {self.label}", " calls") as self._tick:
+            return self._report()
+
+    def _report(self) -> Report:
         simulated = self._simulate()
         findings = self.findings
         errors = [f for f in findings if f.severity == "error"]
@@ -99,18 +133,28 @@ class Search(ABC):
                 f"Anything that these includes would change: {', '.join(left_out)}. "
                 "They are for the host, or were not found, and were left out."
             )
-        if any("cp.async.c" in b.ptx and not b.is_triton for b in self.binaries):
+        if self._prints:
             self.unchecked.append(
-                "That cp.async is waited for: here it is done at once."
+                "What the kernel prints. Call it yourself, on a few elements, to see "
+                "that."
             )
-        if any(map(hands_over, self.binaries)):
-            self.unchecked.append(
-                "Races between blocks, in a kernel that seems to pass data between "
-                "them with a lock or a flag."
+        if any(binary.set_by_host for binary in self.binaries):
+            self.assumed.append(
+                "That the kernel's __device__ and __constant__ variables have their "
+                "first values at each launch. The host code that sets them was not run."
             )
         source = "\n".join(dict.fromkeys(binary.source for binary in self.binaries))
         checked = bool(errors) or ((simulated or on_gpu) and self.judged)
-        return Report(self.label, source, findings, self.unchecked, checked, simulated)
+        return Report(
+            self.label,
+            source,
+            findings,
+            self.unchecked,
+            checked,
+            simulated,
+            [],
+            self.assumed,
+        )
 
     def _simulate(self) -> bool:
         try:
@@ -118,7 +162,7 @@ class Search(ABC):
         except simulator.UnsupportedInstruction as error:
             self.unchecked.append(
                 f"The simulator has no rule for `{error.instruction}`, on "
-                f"line {error.line}.{self.why_no_rule(error)}"
+                f"line {error.line}.{error.reason}{self.why_no_rule(error)}"
             )
             return False
         except simulator.LimitExceeded:
@@ -133,3 +177,13 @@ class Search(ABC):
                     for each in findings:
                         yield replace(each, what=f"on the GPU{words}, {each.what}")
                     return
+
+
+def _leaves_a_mark(trial: Trial) -> bool:
+    """Whether a later call would find the kernels' own variables changed."""
+    return any(
+        values[each.name].tobytes() != each.initial
+        for binary, values in trial.variables.items()
+        if not binary.set_by_host
+        for each in binary.program.variables
+    )

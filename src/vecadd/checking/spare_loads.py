@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from vecadd import simulator
-from vecadd.checking.ordering import Loads, Race, find_race, hands_over
+from vecadd.checking.conflicts import Loads, Race, find_race
 from vecadd.checking.trial import Run
 from vecadd.launching.simulated import lay_out
 from vecadd.launching.views import raw_bytes
@@ -21,10 +21,10 @@ from vecadd.simulator.numbers import Array
 
 def race_that_matters(run: Run) -> Race | None:
     """`find_race`, less the loads whose values make no difference."""
-    log, across = run.log, not hands_over(run.launch.binary)
+    log = run.log
     if run.launch.binary.is_triton:  # its shared memory is all the compiler's doing
         log = [(access, buffer) for access, buffer in log if access.space != "shared"]
-    while (race := find_race(log, run.buffers, across)) and run.before is not None:
+    while (race := find_race(run, log)) and run.before is not None:
         if (
             race.harmless
             or not race.loads

@@ -45,6 +45,48 @@ def wider_than(dtype: torch.dtype) -> list[Change]:
     return [_widened(each) for each in wider if each.itemsize > dtype.itemsize]
 
 
+def both_overflow(actual: Tensor, expected: Tensor, exact: Tensor) -> Tensor:
+    """Where the reference overflows on the way, so that any overflow will do."""
+    return ~actual.isfinite() & ~expected.isfinite() & differs(expected, exact)
+
+
+def is_fused(
+    actual: Tensor,
+    expected: Tensor,
+    function: Callable[..., Tensor],
+    inputs: list[Tensor],
+    rtol: float,
+    atol: float,
+) -> Tensor:
+    """Where fewer roundings than the elementwise `function` makes explain a result.
+
+    Eager PyTorch rounds after each step. A kernel may round only at the end, or fuse
+    one product with the sum that follows it, which shows where the terms cancel.
+    """
+    dtype, wide = actual.dtype, [x.double() for x in inputs]
+    fine = torch.zeros_like(actual, dtype=torch.bool)
+    for change in wider_than(dtype):
+        exact = function(*map(change, inputs)).to(dtype)
+        fine |= ~differs(actual, exact, rtol, atol) | both_overflow(
+            actual, expected, exact
+        )
+    if dtype == torch.float64:
+        fine |= actual.isinf() & expected.isnan() & ~torch.stack(wide).isnan().any(0)
+    if len(inputs) == 1:
+        return fine
+    exact, step, term = function(*wide), 2.0**-20, torch.zeros_like(wide[0])
+    for k, x in enumerate(wide):
+        # A step in the function is no term: it shows on one side only.
+        up, down = (
+            function(*wide[:k], x * (1 + h), *wide[k + 1 :]) for h in (step, -step)
+        )
+        term = term.fmax((up - exact).abs().minimum((down - exact).abs()) / step)
+    near = (actual - exact).abs() <= torch.finfo(
+        dtype
+    ).eps * term + atol + rtol * exact.abs()
+    return fine | (near & term.isfinite() & (term > 4 * exact.abs()))
+
+
 def beyond_rounding(
     actual: Tensor, expected: Tensor, again: Again, scale: float, degenerate: bool
 ) -> Tensor:

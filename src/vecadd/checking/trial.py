@@ -7,38 +7,56 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from vecadd import simulator
 from vecadd.checking.hints import Hints
 from vecadd.checking.judge import Output, Reference, results_in
+from vecadd.compiling.binary import Binary
+from vecadd.display.report import Finding
 from vecadd.launching.apart import Apart, Fault, Trespass
 from vecadd.launching.capture import captured
 from vecadd.launching.disguise import POISON, Allocations
 from vecadd.launching.launch import DoesNotFit, Launch
 from vecadd.launching.routing import Route, Target, routed
 from vecadd.launching.simulated import Contents, lay_out, zeros
-from vecadd.launching.views import first_byte
+from vecadd.launching.views import first_byte, span
 from vecadd.launching.workload import (
     Sizes,
     copied,
+    most_elements,
     require_few,
     seeded,
     tensors_in,
 )
+from vecadd.simulator.flow import flow_of
+from vecadd.simulator.journal import Undefined
 from vecadd.simulator.memory import Access, Buffer
 from vecadd.simulator.numbers import Array
 
 # What ends a call, and is the kernel's doing.
 Ending = simulator.SimulatorError | Fault | Trespass | DoesNotFit
 _ENDINGS = simulator.SimulatorError, Fault, Trespass, DoesNotFit
+Log = list[tuple[Access, Buffer]]
+# A log holds this many threads' accesses, and more for each element of an array.
+_LOGGED, _LOGGED_EACH = 2**24, 16
+
+
+class Left(NamedTuple):
+    """The `variables` of each kernel, as a call at `sizes` left them."""
+
+    sizes: Sizes
+    variables: dict[Binary, dict[str, Array]]
 
 
 @dataclass(frozen=True)
 class Setup:
     """`run(*make(allocations))`, at `sizes`, with its tensors at `home`.
 
-    `blocks` may choose some of each launch's, and `contents` fills meta tensors.
+    `blocks` may choose some of each launch's, and `contents` fills meta tensors. If
+    it is `sampled`, only what they store is judged. `poison` fills new tensors, and
+    `private` all else that is undefined. The call may come `after` another.
     `configuration` is a `Route`'s. Host code that is `ours` needs no disguise, must
     not write to its arguments, and tells `allocations` of its output itself.
     """
@@ -53,23 +71,39 @@ class Setup:
     contents: Contents = zeros
     configuration: int | Literal["tuning"] = 0
     poison: int = POISON
+    private: simulator.Poison = simulator.Poison()  # noqa: RUF009
+    after: Left | None = None
+    sampled: bool = False
     ours: bool = False
 
 
 @dataclass
 class Run:
-    """One launch, and what it did to its `buffers`; `whole` if every block ran.
+    """One launch, and what it did to its `buffers`; only `blocks` may have run.
 
     For Triton, a copy of its arguments from `before` it is kept.
     """
 
     launch: Launch
-    log: list[tuple[Access, Buffer]] = field(default_factory=list)
+    log: Log = field(default_factory=list)
+    journal: simulator.Journal = field(default_factory=simulator.Journal)
     buffers: dict[Buffer, Tensor] = field(default_factory=dict)
     steps: int = 0
-    whole: bool = True
+    blocks: Sequence[int] | None = None
     cut_short: bool = False
     before: tuple[Tensor | bytes, ...] | None = None
+
+    @property
+    def whole(self) -> bool:
+        """Whether every block ran."""
+        return self.blocks is None or len(self.blocks) == self.launch.grid.size
+
+    @cached_property
+    def threads(self) -> Array:
+        """Those that ran, in order."""
+        blocks, size = np.concatenate(self.journal.blocks), self.launch.block.size
+        threads: Array = (np.sort(blocks)[:, None] * size + np.arange(size)).ravel()
+        return threads
 
 
 class Stores(NamedTuple):
@@ -83,7 +117,11 @@ class Stores(NamedTuple):
 
 @dataclass
 class Trial:
-    """The outcome of `setup`, and the `error` that ended it, if any."""
+    """The outcome of `setup`, and the `error` that ended it, if any.
+
+    It is `too_long` if it finished, but with more accesses than a log can hold.
+    `misread` is for a read of something undefined that made a difference.
+    """
 
     setup: Setup
     allocations: Allocations
@@ -93,6 +131,10 @@ class Trial:
     returned: Any = None
     error: Ending | None = None
     configurations: int = 1
+    variables: dict[Binary, dict[str, Array]] = field(default_factory=dict)
+    too_long: bool = False
+    misread: Finding | None = None
+    random_state: Tensor | None = None
 
     @property
     def steps(self) -> int:
@@ -104,13 +146,21 @@ class Trial:
         """What the call returned and left, beside what the reference does."""
         if self.setup.reference:
             return self.setup.reference.outputs(
-                self.before, self.arguments, self.returned
+                self.before,
+                self.arguments,
+                self.returned,
+                self._reached if self.setup.sampled else None,
             )
         # Code that returns nothing has its results in the arguments that began empty.
         given = enumerate(tensors_in(self.arguments))
         return [Output(x, None, None) for x in results_in(self.returned)] or [
             Output(x, None, None, k) for k, x in given if x in self.allocations
         ]
+
+    def _reached(self, x: Tensor) -> Tensor:
+        flat, index = torch.zeros(span(x), dtype=torch.bool), self.stored(x).elements
+        flat[index[(index >= 0) & (index < len(flat))]] = True
+        return flat.as_strided(x.shape, x.stride())
 
     def name_of(self, x: Tensor) -> str | None:
         """The parameter that its memory was last given as, preferring `x` itself."""
@@ -149,6 +199,8 @@ def attempt(setup: Setup, max_steps: int = 0, gpu: Apart | None = None) -> Trial
     An instruction that the simulator lacks is raised, as is any error of the host's.
     """
     trial = Trial(setup, Allocations(setup.poison))
+    for binary, values in setup.after.variables.items() if setup.after else ():
+        trial.variables[binary] = {name: x.copy() for name, x in values.items()}
 
     def take(launch: Launch) -> None:
         require_few(len(trial.runs) + 1)
@@ -157,7 +209,7 @@ def attempt(setup: Setup, max_steps: int = 0, gpu: Apart | None = None) -> Trial
             if gpu:
                 gpu.run(run.launch)
             elif max_steps:
-                _simulate(run, setup, max_steps)
+                _simulate(trial, run, max_steps)
         except _ENDINGS as error:
             trial.error = trial.error or error  # even if the host code catches it
             raise
@@ -171,6 +223,7 @@ def attempt(setup: Setup, max_steps: int = 0, gpu: Apart | None = None) -> Trial
         try:
             with nullcontext() if setup.ours else seeded():  # as the reference will be
                 trial.returned = setup.run(*trial.arguments)
+                trial.random_state = None if setup.ours else torch.get_rng_state()
         except _ENDINGS as error:
             trial.error = trial.error or error
         except Exception:
@@ -196,23 +249,52 @@ def _hosting(setup: Setup, route: Route, allocations: Allocations) -> Iterator[N
             yield
 
 
-def _simulate(run: Run, setup: Setup, max_steps: int) -> None:
-    def observe(access: Access, buffer: Buffer) -> None:
-        if access.space != "local":
-            run.log.append((access, buffer))
+def _simulate(trial: Trial, run: Run, max_steps: int) -> None:
+    setup, launch, journal = trial.setup, run.launch, run.journal
+    variables = trial.variables.setdefault(launch.binary, {})
+    simulated = lay_out(launch, setup.contents, variables, setup.private)
+    run.buffers, run.blocks = simulated.buffers, setup.blocks(launch)
+    fresh = {
+        b: x for b, x in run.buffers.items() if x.is_cpu and x in trial.allocations
+    }
+    room = _LOGGED + _LOGGED_EACH * min(most_elements(launch.tensors), 2**21)
 
-    simulated, blocks = lay_out(run.launch, setup.contents), setup.blocks(run.launch)
-    run.buffers, run.whole = simulated.buffers, blocks is None
-    if run.launch.binary.is_triton and run.whole:
-        run.before = copied(run.launch.arguments)
+    def observe(access: Access, buffer: Buffer) -> None:
+        nonlocal room
+        if access.space != "local" and (room := room - len(access.threads)) > 0:
+            run.log.append((access, buffer))
+        if (
+            access.kind == "load"
+            and buffer in fresh
+            and access.instruction not in journal.undefined
+        ):
+            item = min(fresh[buffer].itemsize, access.width)
+            poisoned = (buffer.read(access).reshape(-1, item) == setup.poison).all(
+                axis=1
+            )
+            if poisoned.any():
+                k, byte = divmod(int(poisoned.argmax()) * item, access.width)
+                byte += int(access.addresses[k]) - buffer.address
+                journal.undefined[access.instruction] = Undefined(
+                    "global",
+                    access.instruction,
+                    int(access.threads[k]),
+                    buffer.name,
+                    byte,
+                )
+
+    if launch.binary.is_triton and run.whole:
+        run.before = copied(launch.arguments)
     try:
-        run.steps = simulated.run(observe, blocks, max_steps)
-    except simulator.LimitExceeded:
+        run.steps = simulated.run(observe, run.blocks, max_steps, journal)
+        trial.too_long |= room <= 0
+    except simulator.LimitExceeded as error:
+        run.steps = journal.time
+        # With only some blocks, a wait for another is endless through no fault.
+        error.stuck &= run.whole or not flow_of(launch.binary.program).spins
         if setup.ours or setup.home != "meta":
             raise
-        run.cut_short = (
-            True  # no values come of it, so the next launch can still be tried
-        )
+        run.cut_short = True  # no values come of it, so the next can still be tried
 
 
 def busy_blocks(launch: Launch, elements: int, most_threads: int) -> list[int] | None:

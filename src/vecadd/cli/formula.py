@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from vecadd.compiling.errors import WrongSignature
+from vecadd.compiling.python_source import tree_of
 from vecadd.kinds.kernel import Kernel, dtype_for, preset_of
 from vecadd.kinds.loading import load_kernel
 from vecadd.kinds.operation import MOST_INPUTS, Operation, names
@@ -28,7 +29,7 @@ def with_reference(
     Its inputs are `a`, `b`, `c` and so on, or go by the kernel's own names for them.
     """
     try:
-        tree = ast.parse(expression.strip(), "--reference", "eval")
+        tree = tree_of(expression.strip(), "--reference", "eval")
     except SyntaxError as error:
         raise ValueError(
             f"--reference is not a Python expression: {error.msg}"

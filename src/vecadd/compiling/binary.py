@@ -1,5 +1,6 @@
 """A compiled kernel, and its PTX and SASS as a person would read them."""
 
+import math
 import re
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ import torch
 from vecadd import simulator
 from vecadd.compiling.errors import ToolchainError
 from vecadd.display import Code
+from vecadd.simulator.ptx import directive
 
 # The simulator's PTX, and the listings unless another is asked for, are for the
 # H100 on every machine, so that every reader sees what the book shows.
@@ -55,6 +57,23 @@ class Binary:
     def program(self) -> simulator.Program:
         """The PTX, parsed for the simulator."""
         return simulator.parse(self.ptx, self.entry, self.source)
+
+    @cached_property
+    def most_threads(self) -> int:
+        """In a block, by its `__launch_bounds__` or else by any card's."""
+        return math.prod(directive(self.ptx, self.entry, "maxntid") or [1024])
+
+    @cached_property
+    def cluster(self) -> simulator.Shape:
+        """The blocks that must run together."""
+        sizes = directive(self.ptx, self.entry, "reqnctapercluster")
+        return simulator.Shape(*sizes or [1])
+
+    @cached_property
+    def set_by_host(self) -> bool:
+        """Whether it has variables, and its file has host code that writes to some."""
+        calls = re.search(r"cuda(MemcpyToSymbol|GetSymbolAddress)", self.source)
+        return bool(calls and self.program.variables)
 
     @cached_property
     def registers(self) -> int:

@@ -13,12 +13,20 @@ from functools import lru_cache
 from pathlib import Path
 
 from vecadd.compiling import lexing
-from vecadd.compiling.declarations import Piece, macros_in, reachable, split
-from vecadd.compiling.errors import CompileError
+from vecadd.compiling.declarations import (
+    Piece,
+    expanded_words,
+    macros_in,
+    reachable,
+    split,
+)
+from vecadd.compiling.errors import CompileError, CompileLimit
 from vecadd.compiling.includes import gather
 from vecadd.display import Code
 
 SIGNATURE = "__global__ void add(const T* a, const T* b, T* c, long long n)"
+_CONSTEXPR = re.compile(r"\bconstexpr\s+\w[^;{}=(]*\([^;{}]*\)[\w\s]*\{")  # a function
+_MOST_WORDS = 2_000_000
 _NOT_A_NAME = (
     r"const|volatile|__restrict\w*|(un)?signed|long|short|int|char|float|double"
 )
@@ -93,6 +101,11 @@ def _find(
                 )
     chosen = _choose(list(kernels), name)
     kept = reachable([p for each in by_file for p in each], kernels[chosen], macros)
+    if expanded_words(" ".join(piece.code for piece in kept), macros) > _MOST_WORDS:
+        raise CompileLimit(
+            f"the macros of {files[0][0]} expand to more than the limit of "
+            f"{_MOST_WORDS:,} words. Do some of them use another one twice over?"
+        )
 
     kernel = max(kernels[chosen], key=lambda piece: "{" in piece.code)
     name = name or chosen
@@ -172,4 +185,7 @@ def _without(text: str, bare: str, dropped: list[Piece]) -> str:
         letters[piece.start : piece.end] = lexing.blank(text[piece.start : piece.end])
     for start, end in lexing.directives(bare):
         letters[start:end] = text[start:end]
+    for found in _CONSTEXPR.finditer(lexing.without_directives(bare)):
+        if letters[found.start()] == "c":  # NVRTC takes none that is only for the host
+            letters[found.start()] = "__host__ __device__ c"
     return "".join(letters)

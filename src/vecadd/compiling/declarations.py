@@ -7,8 +7,11 @@ macro before a type, and in most real files somewhere.
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 
+from vecadd.compiling import lexing
 from vecadd.compiling.prelude import NAMESPACES
 
 _ATTRIBUTE = r"(?:__(?:launch_bounds|cluster_dims|attribute|align|maxnreg)__|alignas)"
@@ -84,6 +87,27 @@ def macros_in(directives: Iterable[str]) -> dict[str, str]:
     return macros
 
 
+def in_use(text: str) -> str:
+    """Code with no comments, less the macros that it defines and never uses."""
+    bare = lexing.without_literals(text)
+    macros = macros_in(bare[start:end] for start, end in lexing.directives(bare))
+    parts = [lexing.without_directives(bare)]
+    for part in parts:
+        parts += [macros.pop(name) for name in _WORD.findall(part) if name in macros]
+    return "\n".join(parts)
+
+
+def expanded_words(code: str, macros: dict[str, str]) -> int:
+    """About how many words it has, once its macros are replaced."""
+    bodies = {name: _WORD.findall(body) for name, body in macros.items()}
+    sizes: dict[str, int] = {}
+    with suppress(CycleError):  # the preprocessor stops at a macro within itself
+        order = TopologicalSorter({k: set(v) - {k} for k, v in bodies.items()})
+        for name in order.static_order():
+            sizes[name] = sum(sizes.get(w, 1) for w in bodies.get(name, ())) or 1
+    return sum(sizes.get(word, 1) for word in _WORD.findall(code))
+
+
 def reachable(
     pieces: list[Piece], kernel: list[Piece], macros: dict[str, str]
 ) -> set[Piece]:
@@ -93,8 +117,11 @@ def reachable(
         k for k, v in macros.items() if _ON_DEVICE & set(_WORD.findall(v))
     }
     defining: dict[str, list[Piece]] = {}
+    folded = {"sizeof", "alignof", *macros}  # what a constant's value may call
+    folded |= {p.function or "" for p in pieces if "constexpr" in p.head}
+    folded |= {"int", "unsigned", "long", "float", "double", "size_t"}
     for piece in pieces:
-        for name in _defines(piece, on_device):
+        for name in _defines(piece, on_device, folded):
             defining.setdefault(name, []).append(piece)
     # A host function that is called stays, so that the compiler can say what is
     # wrong with that; but not one that only shares a name with device code.
@@ -130,7 +157,7 @@ def reachable(
     return kept
 
 
-def _defines(piece: Piece, on_device: set[str]) -> list[str]:
+def _defines(piece: Piece, on_device: set[str], folded: set[str]) -> list[str]:
     """The names by which device code could need it; a host function's ends in "("."""
     words = set(_WORD.findall(piece.head))
     if "__global__" in piece.code:
@@ -148,7 +175,8 @@ def _defines(piece: Piece, on_device: set[str]) -> list[str]:
         named = re.findall(r"\b(?:struct|class|union)\s+(\w+)", piece.head)
         outside = re.sub(r"(?s)\{.*\}|=.*|\[[^\]]*\]|<.*>", "", piece.code)
         return named + re.findall(r"(\w+)\s*(?:[,;]|\Z)", outside)
-    computed = re.search(r"=.*\b(?!sizeof)\w+\s*\(", piece.code, re.DOTALL)
+    value = piece.code.partition("=")[2]
+    computed = set(re.findall(r"\b(\w+)\s*\(", value)) - folded
     constant = "constexpr" in words or ("const" in words and not computed)
     if constant and not words & {"char", "string", "vector"}:
         return re.findall(r"\b(\w+)\s*(?:\[[^\]]*\]\s*)?[={]", piece.code)

@@ -15,6 +15,10 @@ class WrongSignature(CompileError):
     """It is to be launched as `(*inputs, out, n)`, and has other parameters."""
 
 
+class CompileLimit(CompileError):
+    """It takes the compiler more time or memory than is allowed."""
+
+
 class NeedsNewerCard(CompileError):
     """The kernel uses an instruction that the architecture lacks."""
 

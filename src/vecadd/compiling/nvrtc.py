@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -12,11 +12,13 @@ from vecadd.compiling.binary import Binary, Parameter, parameter_sizes
 from vecadd.compiling.cuda_source import Declaration
 from vecadd.compiling.errors import (
     CompileError,
+    CompileLimit,
     NeedsNewerCard,
     ToolchainError,
     require_linux,
 )
 from vecadd.compiling.prelude import prelude
+from vecadd.compiling.worker import compile_apart
 
 _INSTALL = (
     "Install it with the cu13 extra, `pip install '.[cu13]'` in a clone of the "
@@ -128,6 +130,8 @@ def build(
     header = prelude(kernel.text + expression)
     try:
         entry, ptx, cubin = compile_kernel(files, header, expression, arch, flags)
+    except CompileLimit:
+        raise
     except CompileError as error:
         if wanted := re.findall(r"('[^']*') requires \.target sm_(\d+)", str(error)):
             what, least = max(wanted, key=lambda pair: int(pair[1]))
@@ -196,8 +200,7 @@ def compile_kernel(
 
     `files` are names and texts: the source, and then what it includes.
     """
-    nvrtc = library()
-    if arch not in (known := _checked(nvrtc.nvrtcGetSupportedArchs())):
+    if arch not in (known := library().nvrtcGetSupportedArchs()[1]):
         raise ToolchainError(
             "NVRTC {}.{} cannot compile for sm_{}; it knows sm_{}. A newer card "
             "needs a torch that is built for a newer CUDA.".format(
@@ -207,33 +210,8 @@ def compile_kernel(
     folders = [f"-I{folder}" for folder in (_cccl_folder(), header_folder()) if folder]
     usual = [f"-arch=sm_{arch}", *OPTIONS, *folders, "--pre-include=(prelude)"]
     encoded = [os.fsencode(option) for option in [*usual, *options]]
-    (name, *names), (text, *texts) = (
+    names, texts = (
         [each.encode(errors="replace") for each in column]
         for column in zip(*files, ("(prelude)", header), strict=True)
     )
-    program = _checked(nvrtc.nvrtcCreateProgram(text, name, len(names), texts, names))
-
-    def fetch(size: Callable[..., Any], content: Callable[..., Any]) -> bytes:
-        buffer = b" " * _checked(size(program))
-        _checked(content(program, buffer))
-        return bytes(buffer)
-
-    try:
-        _checked(nvrtc.nvrtcAddNameExpression(program, expression.encode()))
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)
-        if status:
-            log = fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
-            raise CompileError(log.decode(errors="replace").rstrip("\0\n"))
-        entry = _checked(nvrtc.nvrtcGetLoweredName(program, expression.encode()))
-        ptx = fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
-        cubin = fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
-        return entry.decode(), ptx.decode().rstrip("\0"), cubin
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)
-
-
-def _checked(result: tuple[Any, ...]) -> Any:
-    status, *values = result
-    if status:
-        raise CompileError(f"NVRTC failed with {status.name}")
-    return values[0] if values else None
+    return compile_apart(names, texts, expression.encode(), encoded)

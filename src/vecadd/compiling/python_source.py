@@ -2,10 +2,31 @@
 
 import ast
 import textwrap
+from typing import Any
 
 # Annotations and error messages measure nothing. The last two fields exist only
 # in some versions of Python.
 _IGNORED = {"annotation", "returns", "exc", "type_comment", "type_params", "kind"}
+
+
+MOST_DEPTH = 200  # of a syntax tree; what walks one recurses
+
+
+def tree_of(source: str, filename: str = "<unknown>", mode: str = "exec") -> Any:
+    """`ast.parse`, with a SyntaxError for whatever it cannot take."""
+    too_deep = SyntaxError(f"it is nested past the limit of {MOST_DEPTH} levels")
+    try:
+        tree = ast.parse(source, filename, mode)
+    except (MemoryError, RecursionError):
+        raise too_deep from None
+    except ValueError as error:
+        raise SyntaxError(str(error)) from None
+    level: list[ast.AST] = [tree]
+    for _ in range(MOST_DEPTH):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
+        raise too_deep
+    return tree
 
 
 def parse(source: str) -> ast.Module:

@@ -1,12 +1,13 @@
 """Finds the Triton kernel in a Python file, without running the file's host code."""
 
 import ast
+import io
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from vecadd.compiling.errors import CompileError, require_linux
-from vecadd.compiling.python_source import needed, uses
+from vecadd.compiling.python_source import needed, tree_of, uses
 from vecadd.compiling.source_file import read_source
 
 SIGNATURE = "def add(a, b, c, n, BLOCK: tl.constexpr)"
@@ -15,12 +16,11 @@ SIGNATURE = "def add(a, b, c, n, BLOCK: tl.constexpr)"
 def parse(path: Path) -> ast.Module:
     """The file's syntax tree."""
     try:
-        return ast.parse(read_source(path), str(path))
-    except (SyntaxError, ValueError) as error:
-        line = getattr(error, "lineno", None)
-        where = f"{path.name}({line})" if line else path.name
-        message = getattr(error, "msg", error)
-        raise CompileError(f"{where} is not valid Python: {message}") from None
+        tree: ast.Module = tree_of(read_source(path), str(path))
+        return tree
+    except SyntaxError as error:
+        where = f"{path.name}({error.lineno})" if error.lineno else path.name
+        raise CompileError(f"{where} is not valid Python: {error.msg}") from None
 
 
 def load(path: Path, name: str | None = None) -> Any:
@@ -38,7 +38,8 @@ def _load(path: Path, text: str, name: str | None) -> Any:
 
     name, statements = kernel_statements(path, name)
     # Triton reads a function's source back through this cache.
-    linecache.cache[str(path)] = len(text), None, text.splitlines(True), str(path)
+    lines = io.StringIO(text).readlines()  # not splitlines: a form feed ends no line
+    linecache.cache[str(path)] = len(text), None, lines, str(path)
     module = ast.Module(statements, [])
     namespace: dict[str, Any] = {"__name__": f"vecadd_{path.stem}"}
     try:

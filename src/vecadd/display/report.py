@@ -66,7 +66,8 @@ class Report:
     """What was found in `label`, and what was left `unchecked`.
 
     It is not `checked` if the kernel could be run nowhere, and not `simulated` if
-    only a GPU could run it. `tables` come first.
+    only a GPU could run it. `tables` come first. The verdict rests on what was
+    `assumed`.
     """
 
     label: str
@@ -76,6 +77,7 @@ class Report:
     checked: bool = True
     simulated: bool = False
     tables: list[Table] = field(default_factory=list)
+    assumed: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.findings.sort(key=lambda finding: _ORDER[finding.severity])
@@ -98,6 +100,7 @@ class Report:
         return {
             "passed": self.passed,
             "findings": findings,
+            "assumed": self.assumed,
             "unchecked": self.unchecked,
             **tables,
         }
@@ -112,6 +115,7 @@ class Report:
             parts.append(
                 "\n".join([_heading(finding), *code, indented(finding.message)])
             )
+        parts += [f"assumed:\n{indented(text)}" for text in self.assumed]
         parts += [f"not checked:\n{indented(text)}" for text in self.unchecked]
         return "\n\n".join(parts)
 
@@ -128,6 +132,7 @@ class Report:
                 + (finding.diagram.html() if finding.diagram else "")
                 + "</div>"
             )
+        parts += [f"<p>Assumed: {html.escape(text)}</p>" for text in self.assumed]
         parts += [f"<p>Not checked: {html.escape(text)}</p>" for text in self.unchecked]
         return '<div class="vecadd-report">{}</div>'.format("\n".join(parts))
 

@@ -6,8 +6,8 @@ from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.kernels import scattered
 from vecadd.kernels import LADDER, naive
+from vecadd.system.progress import progress
 from vecadd.timing.memory import SIZES, largest
-from vecadd.timing.progress import progress
 from vecadd.timing.race import race
 from vecadd.tuned.entry import add
 

@@ -13,9 +13,9 @@ from vecadd.experiments.kernels import (
 from vecadd.kernels import LADDER, float4, grid_stride, half2, naive
 from vecadd.model.cards import Probes
 from vecadd.model.predict import model
+from vecadd.system.progress import progress
 from vecadd.timing.block_costs import BLOCKS, current_block_costs
 from vecadd.timing.memory import SIZES, largest
-from vecadd.timing.progress import progress
 from vecadd.timing.race import race
 from vecadd.timing.result import Result
 

@@ -7,9 +7,9 @@ from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.kernels import ADJUSTABLE
 from vecadd.kernels import float4
+from vecadd.system.progress import progress
 from vecadd.timing.ceilings import current_ceilings
 from vecadd.timing.memory import largest, random_operands
-from vecadd.timing.progress import progress
 from vecadd.timing.race import race
 from vecadd.timing.timers import time_calls
 

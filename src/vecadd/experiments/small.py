@@ -11,10 +11,10 @@ from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.kernels import OVERLAPPED, STAMPED, hasty
 from vecadd.kernels import float4
+from vecadd.system.progress import progress
 from vecadd.timing.contenders import named
 from vecadd.timing.device import require_dependent_launch
 from vecadd.timing.memory import largest, random_operands
-from vecadd.timing.progress import progress
 from vecadd.timing.race import race
 from vecadd.timing.timers import Call, time_graphs
 from vecadd.tuned.entry import add

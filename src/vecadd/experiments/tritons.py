@@ -24,9 +24,9 @@ from vecadd.kernels import (
     triton_autotuned,
 )
 from vecadd.kinds.operands import DTYPES
+from vecadd.system.progress import progress
 from vecadd.timing.contenders import Contender
 from vecadd.timing.memory import fit, largest, random_operands
-from vecadd.timing.progress import progress
 from vecadd.timing.race import race, sweep
 
 

@@ -9,7 +9,7 @@ from vecadd.display import Row
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.kernels import PACKED, chase
 from vecadd.kernels import float4, half2, naive
-from vecadd.launching.child import run_python
+from vecadd.system.child import run_python
 from vecadd.timing.contenders import named
 from vecadd.timing.memory import largest, random_operands
 from vecadd.timing.probes import empty

@@ -21,7 +21,7 @@ from vecadd.kinds.operation import ADD, Operation
 from vecadd.kinds.options import require_integer, require_operation
 from vecadd.launching import driver
 from vecadd.launching.arguments import bind
-from vecadd.launching.launch import MAX_GRID, DoesNotFit, Launch
+from vecadd.launching.launch import MAX_GRID, Launch
 from vecadd.launching.routing import current_route, submit
 from vecadd.launching.views import ALIGNMENT, on_gpu
 from vecadd.records.fingerprint import circumstances, identity
@@ -124,15 +124,6 @@ class CudaKernel(Kernel):
             dtypes, target.arch if device is None else driver.arch_of(device)
         )
         arguments = bind(binary, given)
-        if (
-            device is None
-            and binary.program.shared_bytes + shared > target.shared_bytes
-        ):
-            raise DoesNotFit(
-                f"a block of {binary.name} has "
-                f"{binary.program.shared_bytes + shared:,} bytes of shared memory, but "
-                f"the card gives one {target.shared_bytes:,}"
-            )
         submit(Launch(binary, grid, block, arguments, shared, self.dependent_launch))
 
     @property

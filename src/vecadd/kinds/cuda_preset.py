@@ -16,7 +16,7 @@ from vecadd.kinds.operation import is_exact, names
 from vecadd.kinds.preset import Preset
 from vecadd.launching import driver
 from vecadd.launching.arguments import bind
-from vecadd.launching.launch import Launch
+from vecadd.launching.launch import MAX_THREADS, Launch
 from vecadd.launching.routing import current_route, is_routed, submit
 from vecadd.launching.views import on_gpu
 from vecadd.simulator import Shape
@@ -59,13 +59,13 @@ class CudaPreset(Preset):
             on_gpu(a) and not is_routed()
         ):  # the fast path: only the pointers and `n` are new
             function = self.function(a)
-            grid = self._grid(n, function.resident_blocks)
+            grid = self._grid(n, function.resident_blocks, function.cluster)
             return function.launch(grid, *map(Tensor.data_ptr, tensors), n)
         target = current_route().target
         binary = self.binary(a.dtype, target.arch)
         one_block = Launch(
             binary,
-            Shape(1),
+            binary.cluster,
             Shape(kernel.block),
             bind(binary, [*tensors, n]),
             kernel.shared_bytes,
@@ -74,7 +74,8 @@ class CudaPreset(Preset):
             aliases=tuple(names(len(tensors))),
         )
         resident = target.resident(one_block) if kernel.grid == "resident" else 0
-        submit(replace(one_block, grid=Shape(self._grid(n, resident))))
+        grid = self._grid(n, resident, binary.cluster.x)
+        submit(replace(one_block, grid=Shape(grid)))
 
     def alignment(self, dtype: torch.dtype) -> int:
         return max(self._kernel.alignment or 1, dtype.itemsize)
@@ -98,6 +99,12 @@ class CudaPreset(Preset):
         """That of its pointers, if it is no template."""
         return self._element(self._build(torch.float16, BOOK_ARCH))
 
+    def most_threads(self) -> int:
+        """In a block. Only a kernel with `__launch_bounds__` is compiled for this."""
+        if "__launch_bounds__" not in self.declaration.text:
+            return MAX_THREADS
+        return self._build(torch.float16, BOOK_ARCH).most_threads
+
     def binary(self, dtype: torch.dtype, arch: int = BOOK_ARCH) -> Binary:
         """The kernel, once it is known to take such operands."""
         binary = self._build(dtype, arch)
@@ -117,12 +124,12 @@ class CudaPreset(Preset):
             self._loaded[key] = function, self.max_length(dtype, arch)
         return self._loaded[key]
 
-    def _grid(self, n: int, resident: int) -> int:
+    def _grid(self, n: int, resident: int, cluster: int) -> int:
         if isinstance(grid := self._kernel.grid, int):
             return grid
         if grid == "resident":
             n = min(n, max(resident, 1) * self.per_block)
-        return self.blocks(n)
+        return -(-self.blocks(n) // cluster) * cluster
 
     def _element(self, binary: Binary) -> torch.dtype:
         pointers, inputs = binary.parameters[:-1], self.operation.inputs

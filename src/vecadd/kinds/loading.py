@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from vecadd.kinds.cuda_kernel import CudaKernel
+from vecadd.kinds.cuda_kernel import CudaKernel, cuda_preset_of
 from vecadd.kinds.kernel import Kernel
 from vecadd.kinds.operation import ADD, Operation
 from vecadd.kinds.triton_kernel import TritonKernel
@@ -23,7 +23,10 @@ OPTIONS = tuple(dict.fromkeys(_CUDA + _TRITON))
 
 
 def load_kernel(path: Path, operation: Operation = ADD, **options: Any) -> Kernel:
-    """The CUDA or Triton kernel in the file, by the file's ending."""
+    """The CUDA or Triton kernel in the file, by the file's ending.
+
+    Unless it is given, the block is no larger than the kernel's `__launch_bounds__`.
+    """
     ending = path.suffix.lower()
     if ending not in (".cu", ".cuh", ".cpp", ".py"):
         raise ValueError(f"{path} must end in .cu, for CUDA, or .py, for Triton")
@@ -31,7 +34,11 @@ def load_kernel(path: Path, operation: Operation = ADD, **options: Any) -> Kerne
     for name in options:
         if name not in allowed:
             raise ValueError(f"{flag_of(name)} does not apply to a {ending} file")
-    return kind(path, **options, operation=operation, label=path.name)
+    kernel = kind(path, **options, operation=operation, label=path.name)
+    if isinstance(kernel, CudaKernel) and "block" not in options:
+        most = cuda_preset_of(kernel).most_threads()
+        return kernel.replace(block=min(kernel.block, most), label=path.name)
+    return kernel
 
 
 def flag_of(option: str) -> str:

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from vecadd.launching import gpu_child
-from vecadd.launching.child import Child, Lost
 from vecadd.launching.launch import Launch, LaunchError
 from vecadd.launching.views import first_byte, past_boundary, raw_bytes, span
 from vecadd.simulator.numbers import Array
+from vecadd.system.child import Child, Lost
 
 GUARD = 2**16  # bytes on each side of an array
 _FILL = 0x5A  # not the poison: a stray sum of two guard values must show
@@ -107,6 +107,7 @@ class Apart(Child):
             {
                 "cubin": launch.binary.cubin,
                 "entry": launch.binary.entry.encode(),
+                "anew": launch.binary.set_by_host,
                 "shape": (*launch.grid, *launch.block),
                 "shared_bytes": launch.shared_bytes,
                 "arenas": [arena.contents() for arena in arenas],

@@ -116,7 +116,7 @@ class Function:
     ) -> None:
         api = self._api = _api()
         block = Shape(block) if isinstance(block, int) else block
-        self._device = device
+        self._device, self.cluster = device, binary.cluster.x
         self._doing = f"launching {binary.entry}"
         loading = f"loading {binary.entry}"
         # The primary context is the one that torch uses.

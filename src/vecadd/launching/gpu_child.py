@@ -22,7 +22,7 @@ def _launch(
 ) -> list[bytes]:
     """An arena is its bytes, or the number of its zeros, which are not sent back."""
     cubin, shared = request["cubin"], request["shared_bytes"]
-    if cubin not in loaded:
+    if cubin not in loaded or request["anew"]:  # which resets its variables
         loaded[cubin] = _checked(driver.cuModuleLoadData(cubin))
     function = _checked(driver.cuModuleGetFunction(loaded[cubin], request["entry"]))
     limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES

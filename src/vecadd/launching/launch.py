@@ -1,5 +1,6 @@
 """The one value that every tool takes: a binary, its shapes, and its arguments."""
 
+import math
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -9,6 +10,7 @@ from vecadd.simulator import Shape
 
 MAX_GRID = Shape(2**31 - 1, 65535, 65535)
 MAX_BLOCK, MAX_THREADS = Shape(1024, 1024, 64), 1024
+_REGISTERS = 2**14  # in each quarter of an SM
 
 
 class LaunchError(RuntimeError):
@@ -59,6 +61,17 @@ class Launch:
                 f"the block of {name} is {self.block}, but a card takes at most "
                 f"{MAX_THREADS:,} threads in all"
             )
+        if self.block.size > self.binary.most_threads:
+            raise DoesNotFit(
+                f"the block of {name} has {self.block.size:,} threads, but its "
+                f"__launch_bounds__ allow at most {self.binary.most_threads:,}"
+            )
+        cluster = self.binary.cluster
+        if any(size % each for size, each in zip(self.grid, cluster, strict=True)):
+            raise DoesNotFit(
+                f"the grid of {name} is {self.grid}, which is not a whole number of "
+                f"its clusters of {cluster} blocks"
+            )
 
     @property
     def names(self) -> list[str]:
@@ -76,3 +89,21 @@ class Launch:
         shapes = (str(s.x if s.size == s.x else s) for s in (self.grid, self.block))
         shared = [str(self.shared_bytes)] if self.shared_bytes else []
         return f"{self.binary.name}[{', '.join([*shapes, *shared])}]"
+
+
+def require_room(launch: Launch, shared_bytes: int) -> None:
+    """Raise as a card would, if it gives a block at most `shared_bytes`."""
+    binary, threads = launch.binary, launch.block.size
+    if (shared := binary.program.shared_bytes + launch.shared_bytes) > shared_bytes:
+        raise DoesNotFit(
+            f"a block of {binary.name} has {shared:,} bytes of shared memory, but the "
+            f"card gives one {shared_bytes:,}"
+        )
+    if threads > 256 and not binary.is_triton:  # fewer always fit
+        warp = 32 * 8 * math.ceil(binary.registers / 8)
+        if threads > (most := _REGISTERS // warp * 4 * 32):
+            raise DoesNotFit(
+                f"the block of {binary.name} has {threads:,} threads, but at "
+                f"{binary.registers} registers each a card has room for {most:,}. "
+                "__launch_bounds__ makes the compiler use fewer"
+            )

@@ -5,18 +5,23 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import torch
 
-from vecadd.compiling.binary import BOOK_ARCH
+from vecadd.compiling.binary import BOOK_ARCH, Binary
 from vecadd.launching import driver
-from vecadd.launching.launch import Launch
+from vecadd.launching.launch import Launch, require_room
 from vecadd.launching.simulated import lay_out
 from vecadd.launching.views import on_gpu
+from vecadd.simulator import Journal
+from vecadd.simulator.numbers import Array
 
 # The card that the simulator stands in for is small, so that a loop over a
 # resident grid goes round several times at lengths that it can run.
 _SMS, _THREADS_PER_SM = 4, 2048
+# As on a card, a kernel's variables last as long as it does.
+_variables: WeakKeyDictionary[Binary, dict[str, Array]] = WeakKeyDictionary()
 
 
 class OnRealGpu(ValueError):
@@ -53,7 +58,11 @@ class Target:
 
 
 def _simulate(launch: Launch) -> None:
-    lay_out(launch).run()
+    journal, variables = Journal(), _variables.setdefault(launch.binary, {})
+    try:
+        lay_out(launch, variables=variables).run(journal=journal)
+    finally:
+        print(journal.output, end="")
 
 
 @dataclass
@@ -100,6 +109,7 @@ def submit(launch: Launch) -> None:
     """Make the launch."""
     name, x = next(((k, x) for k, x in launch.tensors.items() if on_gpu(x)), ("", None))
     if x is None:
+        require_room(launch, current_route().target.shared_bytes)
         current_route().take(launch)
     elif is_routed():
         raise OnRealGpu(

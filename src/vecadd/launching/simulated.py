@@ -1,6 +1,5 @@
 """Lays a launch out in the simulator's memory, and runs it there."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -48,19 +47,27 @@ class Simulated:
         observer: Observer | None = None,
         blocks: Sequence[int] | None = None,
         max_steps: int = MAX_STEPS,
-        census: Counter[str] | None = None,
+        journal: simulator.Journal | None = None,
     ) -> int:
         """As `simulator.run`."""
-        return simulator.run(self.job, self.memory, observer, blocks, max_steps, census)
+        return simulator.run(
+            self.job, self.memory, observer, blocks, max_steps, journal
+        )
 
 
-def lay_out(launch: Launch, contents: Contents = zeros) -> Simulated:
+def lay_out(
+    launch: Launch,
+    contents: Contents = zeros,
+    variables: dict[str, Array] | None = None,
+    poison: simulator.Poison | None = None,
+) -> Simulated:
     """Each view is a buffer, from its first element to its last.
 
     So a pointer's bounds are those of its own argument, even among slices of one
-    tensor. A CPU tensor is its own memory, and a meta tensor takes no room.
+    tensor. A CPU tensor is its own memory, and a meta tensor takes no room. The
+    kernel's `variables` have their first values, unless they are given.
     """
-    memory, numbers = simulator.Memory(), []
+    memory, numbers = simulator.Memory(variables), []
     placed: dict[object, Buffer] = {}
     buffers: dict[Buffer, Tensor] = {}
     for name, x in zip(launch.names, launch.arguments, strict=True):
@@ -86,5 +93,6 @@ def lay_out(launch: Launch, contents: Contents = zeros) -> Simulated:
         tuple(numbers),
         launch.shared_bytes,
         approximate=not launch.exact,
+        poison=poison or simulator.Poison(),
     )
     return Simulated(job, memory, buffers)

@@ -118,10 +118,10 @@ def _registers(name: str, cubin: bytes) -> int:
 class _Launcher:
     def __init__(self, source: Any, metadata: Any) -> None:
         self._signature, self._metadata = source.signature, metadata
-        if metadata.num_ctas > 1 or metadata.global_scratch_size:
+        if metadata.global_scratch_size:
             raise SimulatorError(
-                f"{metadata.name} uses clusters or tensor descriptors, which only "
-                "Triton's own launcher can set up. Run it on a GPU."
+                f"{metadata.name} uses tensor descriptors. The tensor memory "
+                "accelerator, TMA, is left out of the simulator. Run it on a GPU."
             )
         self._binary = triton_compiler.binary_of(source, metadata)
 
@@ -130,7 +130,7 @@ class _Launcher:
         binary, metadata, grid = (
             self._binary,
             self._metadata,
-            Shape(*map(int, (x, y, z))),
+            Shape(int(x) * self._metadata.num_ctas, int(y), int(z)),
         )
         given = [
             # What triton.reinterpret returns has the tensor as its base.

@@ -149,12 +149,12 @@ def describe(sizes: Sizes) -> str:
 
 
 @contextmanager
-def seeded() -> Iterator[None]:
+def seeded(seed: int = 0) -> Iterator[None]:
     """The same random numbers each time, and the reader's own are left as they were."""
     states = torch.get_rng_state(), random.getstate(), np.random.get_state()
-    torch.default_generator.manual_seed(0)
-    random.seed(0)
-    np.random.seed(0)
+    torch.default_generator.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)
     try:
         yield
     finally:

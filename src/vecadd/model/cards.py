@@ -12,7 +12,7 @@ from vecadd.launching.routing import Target
 from vecadd.records import store
 from vecadd.records.card import Card, Ceilings
 from vecadd.records.record import Record, file_name, load
-from vecadd.simulator.requests import WARP
+from vecadd.simulator.journal import WARP
 from vecadd.timing.block_costs import current_block_costs
 from vecadd.timing.ceilings import current_ceilings
 from vecadd.timing.device import current_card

@@ -17,7 +17,7 @@ from vecadd.launching.workload import Inputs, Sizes, Workload, describe, most_el
 from vecadd.model.cards import Probes, best_probes
 from vecadd.records import store
 from vecadd.records.card import Card
-from vecadd.simulator.requests import WARP
+from vecadd.simulator.journal import WARP
 from vecadd.timing.memory import LARGEST
 from vecadd.tracing.traffic import (
     Traffic,

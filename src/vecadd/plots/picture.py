@@ -8,7 +8,7 @@ from typing import IO
 
 from matplotlib.figure import Figure
 
-from vecadd.display.saving import draft_of
+from vecadd.system.saving import draft_of
 
 _DPI = 160
 _SHOWN_DPI = 110

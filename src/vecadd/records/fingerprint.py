@@ -16,7 +16,7 @@ from vecadd.compiling import python_source
 # progress bar is drawn are no part of a method.
 _NOT_FOLLOWED = (
     *("vecadd.simulator", "vecadd.checking", "vecadd.display", "vecadd.records"),
-    *("vecadd.timing.contenders", "vecadd.timing.progress", "vecadd.compiling"),
+    *("vecadd.timing.contenders", "vecadd.compiling", "vecadd.system"),
     *("vecadd.launching.simulated", "vecadd.launching.triton_driver"),
     *("vecadd.launching.capture", "vecadd.launching.arguments"),
     "vecadd.launching.torch_private",  # what it finds depends on the build of torch

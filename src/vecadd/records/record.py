@@ -12,8 +12,8 @@ from msgspec import Meta
 
 from vecadd.compiling.source_file import decode
 from vecadd.display import Row
-from vecadd.display.saving import draft_of
 from vecadd.records.card import Card, Ceilings, Count, Figure
+from vecadd.system.saving import draft_of
 
 # A change to what a stored key means needs a new number and a migration in `load`.
 FORMAT = 1

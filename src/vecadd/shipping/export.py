@@ -16,13 +16,13 @@ from vecadd.compiling.cuda_source import Declaration
 from vecadd.compiling.errors import CompileError
 from vecadd.compiling.prelude import prelude
 from vecadd.compiling.source_file import MAX_BYTES
-from vecadd.display.saving import draft_of
 from vecadd.kinds.autotuned import AutotunedKernel
 from vecadd.kinds.cuda_kernel import CudaKernel, cuda_preset_of
 from vecadd.kinds.kernel import Kernel, preset_of
 from vecadd.kinds.operation import ADD
 from vecadd.kinds.triton_kernel import TritonKernel
 from vecadd.shipping.leaderboard import REFUSED, REMEDY, refused_line
+from vecadd.system.saving import draft_of
 
 GPUS = ("B200", "H100", "A100", "L4")
 _TEMPLATES = {

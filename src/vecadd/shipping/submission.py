@@ -12,10 +12,10 @@ from vecadd.compiling import triton_source
 from vecadd.compiling.source_file import read_source
 from vecadd.display import Table
 from vecadd.display.report import Finding, Report, quoted
-from vecadd.launching.child import Child, Lost
 from vecadd.launching.driver import has_usable_gpu
 from vecadd.shipping.leaderboard import REFUSED, REMEDY, SIDES, TESTS, refused_line
 from vecadd.shipping.untested_inputs import EXTRAS
+from vecadd.system.child import Child, Lost
 
 NO_SANDBOX = "This runs the file's code with your rights. It is not a sandbox."
 SECONDS = 300.0  # for one process, which may have an extension to compile

@@ -7,7 +7,8 @@ from vecadd.simulator.errors import (
     SimulatorError,
     UnsupportedInstruction,
 )
-from vecadd.simulator.job import Job, Shape
+from vecadd.simulator.job import Job, Poison, Shape
+from vecadd.simulator.journal import Journal
 from vecadd.simulator.machine import run
 from vecadd.simulator.memory import Access, Buffer, Memory
 from vecadd.simulator.ptx import Program, parse
@@ -18,8 +19,10 @@ __all__ = [
     "BadAccess",
     "Buffer",
     "Job",
+    "Journal",
     "LimitExceeded",
     "Memory",
+    "Poison",
     "Program",
     "Shape",
     "SimulatorError",

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vecadd.simulator.journal import WARP
 from vecadd.simulator.memory import Access, Buffer
 from vecadd.simulator.ptx import Instruction
-from vecadd.simulator.requests import WARP
 
 BANKS, WORD = 32, 4
 
@@ -35,7 +35,7 @@ class BankCounter:
         self.tallies: dict[Instruction, BankTally] = {}
 
     def __call__(self, access: Access, buffer: Buffer) -> None:
-        if access.space != "shared":
+        if access.space != "shared" or access.stage == "landed":
             return
         blocks, within = np.divmod(access.threads, access.block)
         warps, lanes = (blocks - blocks[0]) * WARP + within // WARP, within % WARP

@@ -8,12 +8,14 @@ from typing import Literal
 import numpy as np
 
 from vecadd.simulator.errors import Refused
-from vecadd.simulator.job import Job
+from vecadd.simulator.flow import flow_of
+from vecadd.simulator.job import Job, who
+from vecadd.simulator.journal import Cause, Journal, Misuse, Source, Undefined
 from vecadd.simulator.memory import Access, Buffer, Memory, Private, require_valid
 from vecadd.simulator.numbers import Array
 from vecadd.simulator.ptx import Instruction
 from vecadd.simulator.registers import Active, Registers
-from vecadd.simulator.variables import SPACING, WINDOWS
+from vecadd.simulator.variables import RANK_SPACING, SPACING, WINDOWS
 
 Observer = Callable[[Access, Buffer], None]
 
@@ -21,25 +23,57 @@ _ADDRESS = re.compile(r"\[([%\w$]+)(?:\+(-?\d+))?\]")
 
 
 class Batch:
-    """The registers and private memory of `blocks`, and their way to global memory."""
+    """The registers and private memory of `blocks`, and their way to global memory.
+
+    `instruction` is the one in hand. A block has `joined` its cluster once it has
+    passed a barrier of theirs, and is `visited` if another has used its shared memory
+    since the last. `copies` is for those that are still under way.
+    """
 
     def __init__(
-        self, job: Job, blocks: Array, memory: Memory, observer: Observer | None
+        self,
+        job: Job,
+        blocks: Array,
+        memory: Memory,
+        observer: Observer | None,
+        journal: Journal,
     ) -> None:
         program = self.program = job.program
-        self._job = job
-        self.block, self.approximate = job.block.size, job.approximate
+        self.job, self.blocks, self.block = job, blocks, job.block.size
+        self.memory, self.journal, self._observer = memory, journal, observer
+        self.flow, self.instruction = flow_of(program), program.instructions[0]
         self.arguments = dict(zip(program.parameters, job.arguments, strict=False))
-        self.registers = Registers(program.registers, blocks, job.grid, job.block)
+        self.registers = Registers(job, blocks, self.flow.unset, self.undefined)
         threads = self.registers.threads
+        self.alive = np.ones(len(threads), bool)
         self.barriers = 0
-        self.syncs = np.zeros(len(threads), np.int64)
-        self._memory, self._observer = memory, observer
+        self.joined = np.zeros(len(blocks), bool)
+        self.visited: dict[int, tuple[Instruction, int]] = {}
+        self.copies: list[tuple[Access, Array, Array]] = []
         shared = program.shared_bytes + job.shared_bytes
-        self._private = {
+        self.private = {
             "shared": Private("shared memory", shared, threads, self.block),
             "local": Private("local memory", program.local_bytes, threads, 1),
         }
+
+    def who(self, index: int) -> str:
+        """What a message calls the thread with that number in the batch."""
+        return who(self.job.grid, self.job.block, self.registers.threads[index])
+
+    def misuse(self, cause: Cause, what: str, at: Instruction, index: int) -> None:
+        """Note that this thread did so."""
+        thread = int(self.registers.threads[index])
+        found = Misuse(cause, f"{self.who(index)} {what}", at, thread)
+        self.journal.misuses.setdefault((at, cause), found)
+
+    def undefined(
+        self, source: Source, index: int, name: str = "", byte: int | None = None
+    ) -> int:
+        """Note that this thread reads what nothing wrote. It gets this byte."""
+        thread = int(self.registers.threads[index])
+        found = Undefined(source, self.instruction, thread, name, byte)
+        self.journal.undefined.setdefault(self.instruction, found)
+        return self.job.poison.at(self.instruction)
 
     def access(
         self,
@@ -63,15 +97,15 @@ class Batch:
             addresses.astype(np.int64, copy=False) + offset,
             self.registers.threads[active],
             self.block,
+            self.journal.time,
             self.barriers,
-            self.syncs[active].copy(),
         )
 
     def load(self, access: Access) -> Array:
         """A row of bytes for each thread."""
         rows = np.empty((len(access.threads), access.width), np.uint8)
         for part, buffer, which in self._checked(access):
-            rows[which] = buffer.read(part)
+            rows[which] = self._read(part, buffer)
         return rows
 
     def store(self, access: Access, rows: Array) -> None:
@@ -80,22 +114,61 @@ class Batch:
         for part, buffer, _ in self._checked(replace(access, kind="store", data=data)):
             buffer.write(part)
 
+    def peek(self, access: Access, most: int) -> bytes:
+        """From one thread's address on, as far as its array goes. Nobody is told."""
+        [(part, buffer, _)] = self._parts(access)
+        buffer = require_valid(part, buffer, self.job)
+        start = int(part.addresses[0])
+        addresses = np.arange(start, min(start + most, buffer.address + buffer.size))
+        part = part.part(np.zeros(len(addresses), int))
+        return buffer.read(replace(part, addresses=addresses)).tobytes()
+
+    def cells(self, access: Access) -> Array:
+        """For each thread, a number that only those that aim at the same byte share."""
+        cells = access.addresses.copy()
+        for part, buffer, which in self._parts(access):
+            if isinstance(buffer, Private):
+                cells[which] = ~(buffer.rows(part) * RANK_SPACING + part.addresses)
+        return cells
+
+    def _read(self, access: Access, buffer: Buffer) -> Array:
+        rows = buffer.read(access)
+        if isinstance(buffer, Private) and (states := buffer.states(access)).any():
+            k, byte = divmod(int(np.argmax(states != 0)), access.width)
+            source: Source = "shared" if access.space == "shared" else "local"
+            poison = self.undefined(
+                "copy" if states[k, byte] == Private.UNDER_WAY else source,
+                self._index(access.threads[k]),
+                buffer.name,
+                int(access.addresses[k]) + byte,
+            )
+            rows[states != 0] = poison
+        return rows
+
     def _checked(
         self, access: Access
     ) -> Iterator[tuple[Access, Buffer, Array | slice]]:
         """The access by buffer, each part valid and shown to the observer."""
+        for part, buffer, which in self._parts(access):
+            buffer = require_valid(part, buffer, self.job)
+            if self._observer:
+                self._observer(part, buffer)
+            yield part, buffer, which
+
+    def _parts(
+        self, access: Access
+    ) -> Iterator[tuple[Access, Buffer | None, Array | slice]]:
         targets: Iterator[tuple[Buffer | None, Array | slice]] = (
-            iter([(self._private[access.space], slice(None))])
-            if access.space in self._private
-            else self._memory.split(access.addresses)
+            iter([(self.private[access.space], slice(None))])
+            if access.space in self.private
+            else self.memory.split(access.addresses)
         )
         for buffer, which in targets:
             part = access.part(which)
             if access.space == "generic":
                 part, buffer = self._resolve(part, buffer)
-            buffer = require_valid(part, buffer, self._job)
-            if self._observer:
-                self._observer(part, buffer)
+            if part.space == "shared" and part.addresses.max() >= RANK_SPACING:
+                part = self._in_cluster(part)
             yield part, buffer, which
 
     def _resolve(
@@ -106,8 +179,30 @@ class Batch:
                 inside = replace(
                     access, space=space, addresses=access.addresses - window
                 )
-                return inside, self._private[space]
+                return inside, self.private[space]
         return replace(access, space="global"), buffer
+
+    def _in_cluster(self, access: Access) -> Access:
+        """An address that `mapa` made has its block's rank, plus one, in its top."""
+        ranks, own = access.addresses // RANK_SPACING - 1, access.threads // self.block
+        mapped = (ranks >= 0) & (ranks < self.job.cluster.size)
+        owners = np.where(mapped, self.job.block_of_rank(own, ranks * mapped), own)
+        away = np.flatnonzero(owners != own)
+        blocks, first = np.unique(owners[away], return_index=True)
+        for block, thread in zip(blocks, access.threads[away[first]], strict=True):
+            index = self._index(thread)
+            self.visited[int(np.searchsorted(self.blocks, block))] = (
+                access.instruction,
+                index,
+            )
+            if not self.joined[index // self.block]:
+                what = "uses the shared memory of a block that may not have started yet"
+                self.misuse("remote", what, access.instruction, index)
+        addresses = access.addresses - mapped * (ranks + 1) * RANK_SPACING
+        return replace(access, addresses=addresses, owners=owners)
+
+    def _index(self, thread: int) -> int:
+        return int(np.searchsorted(self.registers.threads, thread))
 
 
 def split_address(operand: str) -> tuple[str, int]:

@@ -1,6 +1,18 @@
 """The ways in which a simulated launch can end early."""
 
+import re
 from typing import Literal
+
+_LEFT_OUT = (
+    (
+        r"w?mma\.|wgmma\.|tcgen05\.|movmatrix",
+        "Tensor cores are left out of it, since it is for memory-bound kernels.",
+    ),
+    (
+        r"cp\.(reduce\.)?async\.(bulk|mbarrier)|tensormap\.|mbarrier\.|(st|red)\.async",
+        "The tensor memory accelerator, TMA, and its mbarriers are left out of it.",
+    ),
+)
 
 
 class SimulatorError(RuntimeError):
@@ -15,26 +27,34 @@ class UnsupportedInstruction(SimulatorError):
     """The kernel reached a PTX instruction that the simulator lacks."""
 
     def __init__(self, instruction: str, line: int | None, where: str) -> None:
+        self.instruction = instruction
+        self.reason = next(
+            (f" {why}" for start, why in _LEFT_OUT if re.match(start, instruction)), ""
+        )
         super().__init__(
-            f"the simulator has no rule for `{instruction}`, and does not guess. "
-            f"CUDA tensors run this kernel on a GPU.\n{where}",
+            f"the simulator has no rule for `{instruction}`, and does not guess."
+            f"{self.reason} CUDA tensors run this kernel on a GPU.\n{where}",
             line,
         )
-        self.instruction = instruction
 
 
 class LimitExceeded(SimulatorError):
     """The launch has more elements or takes more steps than the simulator allows.
 
     If it was stopped for going on too long, `thread`, counted through the grid, was
-    still running. If it was refused for its size, that is None.
+    still running. If it was refused for its size, that is None. It is `stuck` if
+    it is known never to end.
     """
 
     def __init__(
-        self, message: str, line: int | None = None, thread: int | None = None
+        self,
+        message: str,
+        line: int | None = None,
+        thread: int | None = None,
+        stuck: bool = False,
     ) -> None:
         super().__init__(message, line)
-        self.thread = thread
+        self.thread, self.stuck = thread, stuck
 
 
 class Aborted(SimulatorError):

@@ -4,21 +4,23 @@ import re
 from collections.abc import Callable
 from functools import cache, partial
 
-from vecadd.simulator import transfers, warps
+from vecadd.simulator import atomics, copies, printing, transfers, warps
 from vecadd.simulator.batch import Batch
 from vecadd.simulator.errors import Aborted, Refused, UnsupportedInstruction
+from vecadd.simulator.journal import Mark
 from vecadd.simulator.ptx import Instruction
 from vecadd.simulator.registers import Active
 from vecadd.simulator.rules import Meaning, meaning
 from vecadd.simulator.rules.approximations import approximation
 
+_CARRY = "(carry)"
 Handler = Callable[[Batch, Instruction, Active], None]
 
 
 def execute(batch: Batch, instruction: Instruction, active: Active) -> None:
-    """Run anything but a branch, a block's barrier or a return."""
+    """Run anything but a branch, a return, or what waits for other threads."""
     try:
-        if batch.approximate and (op := approximation(instruction.mnemonic)):
+        if batch.job.approximate and (op := approximation(instruction.mnemonic)):
             _compute(batch, instruction, active, op)
         else:
             _handler(instruction.mnemonic)(batch, instruction, active)
@@ -42,6 +44,8 @@ def _compute(
     batch: Batch, instruction: Instruction, active: Active, op: Meaning
 ) -> None:
     target, *operands = instruction.operands
+    if op.carries:
+        target, operands = f"{{{target},{_CARRY}}}", [*operands, _CARRY]
     if len(operands) != len(op.sources):
         raise Refused(f"with {len(operands)} operands")
     read = batch.registers.read
@@ -55,7 +59,14 @@ def _trap(batch: Batch, instruction: Instruction, active: Active) -> None:
 
 
 def _ignore(batch: Batch, instruction: Instruction, active: Active) -> None:
-    """Hints and fences change no value in a kernel that is free of races."""
+    """A hint changes no value."""
+
+
+def _mark(batch: Batch, instruction: Instruction, active: Active) -> None:
+    """Nor does a fence or a wait, but a search for races needs to know of them."""
+    journal, threads = batch.journal, batch.registers.threads[active]
+    marks = journal.waits if "wait" in instruction.mnemonic else journal.fences
+    marks.append(Mark(journal.time, instruction, threads))
 
 
 def _refuse(batch: Batch, instruction: Instruction, active: Active) -> None:
@@ -66,18 +77,20 @@ HANDLERS: dict[re.Pattern[str], Callable[..., None]] = {
     transfers.PARAMETER: transfers.load_parameter,
     transfers.TRANSFER: transfers.transfer,
     transfers.MATRICES: transfers.transfer_matrices,
-    transfers.ATOMIC: transfers.atomic,
-    transfers.COPY: transfers.copy_async,
-    re.compile(r"cp\.async\.(?:commit_group|wait_group|wait_all)"): _ignore,
-    warps.SHUFFLE: warps.shuffle,
-    warps.VOTE: warps.vote,
-    warps.REDUCE: warps.reduce,
-    warps.MATCH: warps.match,
+    atomics.ATOMIC: atomics.atomic,
+    copies.COPY: copies.copy,
+    copies.COMMIT: copies.commit,
+    copies.WAIT: copies.wait,
+    printing.CALL: printing.call,
     warps.ACTIVE_MASK: warps.active_mask,
-    warps.SYNC: warps.sync,
     re.compile("trap"): _trap,
-    re.compile(r"(?:prefetch|createpolicy|membar|fence|nanosleep)\.[\w.:]+"): _ignore,
-    re.compile(r"griddepcontrol\.\w+"): _ignore,  # launches here never overlap
+    re.compile(
+        r"membar\.\w+|fence(?:\.(?:sc|acq_rel|release))?\.(?:cta|cluster|gpu|sys)"
+    ): _mark,
+    re.compile(r"griddepcontrol\.wait"): _mark,  # launches here never overlap
+    re.compile(
+        r"(?:prefetch|createpolicy|fence|nanosleep|griddepcontrol)\.[\w.:]+"
+    ): _ignore,
 }
 
 

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from vecadd.simulator.numbers import Array
-from vecadd.simulator.ptx import Program
+from vecadd.simulator.ptx import Instruction, Program
 
 Number = TypeVar("Number", int, Array)
 
@@ -25,6 +27,10 @@ class Shape(NamedTuple):
         """The x, y and z of the member with that number."""
         return number % self.x, number // self.x % self.y, number // (self.x * self.y)
 
+    def number(self, x: Number, y: Number, z: Number) -> Number:
+        """The other way."""
+        return x + self.x * (y + self.y * z)
+
     def name(self, number: int) -> str:
         """What a message calls that member: by the axes that the shape uses."""
         return self._spell(self.place(number))
@@ -35,6 +41,20 @@ class Shape(NamedTuple):
     def _spell(self, values: tuple[int, ...]) -> str:
         axes = 3 if self.z != 1 else 2 if self.y != 1 else 1
         return f"{values[0]:,}" if axes == 1 else str(tuple(values[:axes]))
+
+
+class Poison(NamedTuple):
+    """What a read of something undefined gets: `byte`, if `only` is it or is None.
+
+    The usual one makes a NaN of every floating-point type.
+    """
+
+    byte: int = 0xFF
+    only: Instruction | None = None
+
+    def at(self, instruction: Instruction) -> int:
+        """The byte for that read."""
+        return self.byte if self.only in (None, instruction) else Poison().byte
 
 
 @dataclass(frozen=True)
@@ -50,6 +70,45 @@ class Job:
     arguments: tuple[int, ...]
     shared_bytes: int = 0
     approximate: bool = False
+    poison: Poison = Poison()  # noqa: RUF009
+
+    @property
+    def cluster(self) -> Shape:
+        """The blocks that run together. With no clusters, each is one."""
+        return Shape(*self.program.cluster)
+
+    @property
+    def clusters(self) -> Shape:
+        """The grid, in clusters."""
+        return Shape(*(g // c for g, c in zip(self.grid, self.cluster, strict=True)))
+
+    def cluster_of(self, blocks: Array) -> Array:
+        """The number of each one's."""
+        place = zip(self.grid.place(blocks), self.cluster, strict=True)
+        return self.clusters.number(*(k // size for k, size in place))
+
+    def clusters_of(self, blocks: Array) -> Array:
+        """Those that have any of them, in order."""
+        return np.unique(self.cluster_of(blocks))
+
+    def rank_of(self, blocks: Array) -> Array:
+        """The number of each within its cluster."""
+        place = zip(self.grid.place(blocks), self.cluster, strict=True)
+        return self.cluster.number(*(k % size for k, size in place))
+
+    def block_of_rank(self, blocks: Array, ranks: Array) -> Array:
+        """The block with that rank, in the cluster of each."""
+        return self._block_at(self.cluster_of(blocks), ranks)
+
+    def blocks_in(self, clusters: Array) -> Array:
+        """All of theirs, in order."""
+        ranks = np.arange(self.cluster.size)
+        return np.sort(self._block_at(clusters[:, None], ranks), axis=None)
+
+    def _block_at(self, clusters: Array, ranks: Array) -> Array:
+        outer, inner = self.clusters.place(clusters), self.cluster.place(ranks)
+        axes = zip(outer, self.cluster, inner, strict=True)
+        return self.grid.number(*(k * size + j for k, size, j in axes))
 
 
 def who(grid: Shape, block: Shape, thread: int) -> str:

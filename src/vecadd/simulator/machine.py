@@ -1,31 +1,25 @@
-"""Steps the threads of a launch through a program.
+"""Runs a launch, a batch of blocks at a time, and stops one that goes on too long."""
 
-Threads run a batch of blocks at a time. Within a batch, those with the lowest
-program counter go first, so threads that a branch parted meet again where their
-paths join, as the lanes of a warp do.
-"""
-
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from vecadd.simulator.batch import Batch, Observer
 from vecadd.simulator.errors import LimitExceeded
-from vecadd.simulator.execute import execute
-from vecadd.simulator.job import Job
-from vecadd.simulator.memory import Dense, Memory
+from vecadd.simulator.flow import flow_of
+from vecadd.simulator.job import Job, who
+from vecadd.simulator.journal import Journal
+from vecadd.simulator.memory import Memory
 from vecadd.simulator.numbers import Array
 from vecadd.simulator.ptx import Instruction
-from vecadd.simulator.registers import Active
+from vecadd.simulator.schedule import Schedule
+from vecadd.system.progress import progress
 
 # A step is one instruction, carried out by all the threads that are waiting at it.
 MAX_STEPS = 100_000  # for one batch
 MAX_THREAD_STEPS = 2**30  # steps times their threads, for one launch
 _BATCH_THREADS = 2**16  # few enough that the registers stay in the CPU's cache
-
-_BARRIERS = ("bar.sync", "barrier.sync", "barrier.sync.aligned")
-_MEETINGS = ("shfl.sync", "vote.sync", "redux.sync", "match.", "bar.warp.sync")
+_FIRST_LOOK = 1024  # steps before it is asked whether a loop gets anywhere
 
 
 def run(
@@ -34,107 +28,97 @@ def run(
     observer: Observer | None = None,
     blocks: Sequence[int] | None = None,
     max_steps: int = MAX_STEPS,
-    census: Counter[str] | None = None,
+    journal: Journal | None = None,
 ) -> int:
     """Run every block, or just `blocks`, and return what they cost, in steps.
 
-    A step of a thousand threads costs about twice as much as a step of one.
-
-    Each load and store is shown to `observer`, and `census` counts the threads that
-    reach each mnemonic.
+    A step of a thousand threads costs about twice as much as a step of one. Each load
+    and store is shown to `observer`, and all else is written in `journal`.
     """
-    for variable in job.program.variables:
-        data = np.frombuffer(variable.initial, np.uint8).copy()
-        memory.add(Dense(variable.name, variable.address, data))
-    left = job.grid.size if blocks is None else len(blocks)
+    memory.declare(job.program.variables)
+    journal = journal or Journal()
+    clusters = None if blocks is None else job.clusters_of(np.array(blocks, int))
+    left = job.grid.size if clusters is None else len(clusters) * job.cluster.size
     work = total_steps = 0
-    for chosen in _batches(job, blocks):
-        batch = Batch(job, chosen, memory, observer)
+    batches = _batches(job, clusters)
+    if (count := left * job.block.size // _BATCH_THREADS) > 16:
+        batches = iter(progress(batches, "simulating", count + 1))
+    for chosen in batches:
+        journal.blocks.append(chosen)
+        batch = Batch(job, chosen, memory, observer, journal)
         # Blocks differ little, so the first ones tell what all will cost.
         allowed = (MAX_THREAD_STEPS - work) * len(chosen) / left
-        batch_work = 0
         with np.errstate(all="ignore"):  # overflow and NaN are results, not errors
-            for steps, (instruction, threads) in enumerate(_steps(batch)):
-                batch_work += len(threads)
-                if census is not None:
-                    census[instruction.mnemonic] += len(threads)
-                if steps >= max_steps or batch_work > allowed:
-                    thread = int(batch.registers.threads[threads[0]])
-                    in_a_row = max_steps if steps >= max_steps else None
-                    raise _too_long(job, instruction, thread, in_a_row)
-        work, left, total_steps = (
-            work + batch_work,
-            left - len(chosen),
-            total_steps + steps,
-        )
+            steps, batch_work = _run_batch(batch, max_steps, allowed)
+        work, total_steps = work + batch_work, total_steps + steps
+        left -= len(chosen)
     return total_steps + work // 1000
 
 
-def _batches(job: Job, blocks: Sequence[int] | None) -> Iterator[Array]:
-    """A large launch starts with one block, so that a refusal is quick."""
-    size = _BATCH_THREADS // job.block.size
-    if blocks is not None:
-        yield from np.split(np.array(sorted(blocks)), range(size, len(blocks), size))
+def _batches(job: Job, clusters: Array | None) -> Iterator[Array]:
+    """A large launch starts with one block, so that a refusal is quick.
+
+    Not so if its blocks may wait for one another: they then need to be together.
+    """
+    threads = job.block.size * job.cluster.size
+    size, count = max(1, _BATCH_THREADS // threads), job.grid.size // job.cluster.size
+    if clusters is not None:
+        for start in range(0, len(clusters), size):
+            yield job.blocks_in(clusters[start : start + size])
         return
-    first = job.grid.size if job.grid.size * job.block.size <= 2048 else 1
-    yield np.arange(first)
-    for start in range(first, job.grid.size, size):
-        yield np.arange(start, min(start + size, job.grid.size))
+    together = count * threads <= 2048 or flow_of(job.program).spins
+    first = min(count, size) if together else 1
+    yield job.blocks_in(np.arange(first))
+    for start in range(first, count, size):
+        yield job.blocks_in(np.arange(start, min(start + size, count)))
 
 
-def _steps(batch: Batch) -> Iterator[tuple[Instruction, Array]]:
-    """Run a batch, yielding each instruction and the threads that reached it."""
-    program, registers = batch.program, batch.registers
-    # By program counter: the threads that can run, those that wait for the rest of
-    # their warp to reach it, and those that a barrier holds back from it.
-    ready: dict[int, Array] = {0: np.arange(len(registers.threads))}
-    meeting: dict[int, Array] = {}
-    held: dict[int, Array] = {}
-
-    while ready or meeting or held:
-        if not (ready or meeting):  # every thread is at a barrier, or has returned
-            ready, held = held, {}
-            batch.barriers += 1
-        queue = ready or meeting
-        counter = min(queue)
-        threads = taking = queue.pop(counter)
-        instruction = program.instructions[counter]
-        mnemonic = instruction.mnemonic
-        if queue is ready and mnemonic.startswith(_MEETINGS):
-            _send(meeting, threads, counter)
-            continue
-        yield instruction, threads
-
-        skipping = threads[:0]
-        if instruction.guard:
-            guard = registers.read(instruction.guard, "pred", _active(threads))
-            taking, skipping = threads[guard], threads[~guard]
-        if mnemonic == "bra":
-            _send(ready, taking, program.labels[instruction.operands[0]])
-        elif mnemonic in _BARRIERS and instruction.operands == ("0",):
-            _send(held, taking, counter + 1)
-        elif mnemonic not in ("ret", "exit"):
-            if len(taking):
-                execute(batch, instruction, _active(taking))
-            skipping = threads
-        _send(ready, skipping, counter + 1)
+def _run_batch(batch: Batch, max_steps: int, max_work: float) -> tuple[int, int]:
+    schedule, census, work = Schedule(batch), batch.journal.census, 0
+    circuit, next_look = None, _FIRST_LOOK
+    for steps, (instruction, threads) in enumerate(schedule.steps()):
+        work += len(threads)
+        census[instruction.mnemonic] += len(threads)
+        if steps == next_look:
+            circuit, next_look = _Circuit(batch, schedule), 4 * next_look
+        elif circuit and instruction is circuit.start and circuit.is_closed():
+            raise _too_long(batch, instruction, threads, None)
+        if steps >= max_steps or work > max_work:
+            raise _too_long(
+                batch, instruction, threads, max_steps * (steps >= max_steps)
+            )
+    return steps, work
 
 
-def _send(queue: dict[int, Array], threads: Array, counter: int) -> None:
-    if len(threads):
-        if counter in queue:
-            threads = np.sort(np.concatenate([queue[counter], threads]), kind="stable")
-        queue[counter] = threads
+class _Circuit:
+    """A batch as it is now. If it is ever so again, it will be for ever."""
 
+    def __init__(self, batch: Batch, schedule: Schedule) -> None:
+        self._batch, self._schedule, self.start = batch, schedule, batch.instruction
+        self._places, self._registers = schedule.places, batch.registers.copy()
+        self._returns = 0
 
-def _active(threads: Array) -> Active:
-    first, last = int(threads[0]), int(threads[-1])
-    return slice(first, last + 1) if last - first + 1 == len(threads) else threads
+    def is_closed(self) -> bool:
+        """It takes a few returns: a change in memory shows only when it is read."""
+        if self._batch.registers.hold(self._registers):
+            self._returns += self._schedule.places == self._places
+        return self._returns > 3
 
 
 def _too_long(
-    job: Job, instruction: Instruction, thread: int, in_a_row: int | None
+    batch: Batch, instruction: Instruction, threads: Array, in_a_row: int | None
 ) -> LimitExceeded:
+    """`in_a_row` is None if it is stuck, and 0 if it has too much work in all."""
+    job, thread = batch.job, int(batch.registers.threads[threads[0]])
+    where = job.program.where(instruction)
+    if in_a_row is None:
+        return LimitExceeded(
+            f"{who(job.grid, job.block, thread)} is in a loop that never ends: it "
+            f"keeps coming back, with nothing changed, to\n{where}",
+            instruction.line,
+            thread,
+            stuck=True,
+        )
     limit = (
         f"{in_a_row:,} instructions in a row"
         if in_a_row
@@ -143,8 +127,7 @@ def _too_long(
     return LimitExceeded(
         f"this launch of {job.grid} × {job.block} threads needs more than "
         f"the simulator's limit of {limit}. Either a loop never ends, or the work "
-        "needs fewer elements or a GPU. It was stopped at\n"
-        + job.program.where(instruction),
+        f"needs fewer elements or a GPU. It was stopped at\n{where}",
         instruction.line,
         thread if in_a_row else None,
     )

@@ -1,6 +1,6 @@
 """Memory in its three spaces, with every access checked."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,7 +10,7 @@ from vecadd.simulator.errors import BadAccess
 from vecadd.simulator.job import Job, who
 from vecadd.simulator.numbers import Array
 from vecadd.simulator.ptx import Instruction
-from vecadd.simulator.variables import SPACING
+from vecadd.simulator.variables import SPACING, Variable
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,9 @@ class Access:
     """One execution of a load or store: `width` bytes at each of `addresses`.
 
     `threads` are indices in the whole launch, which has `block` threads a block.
-    Their blocks have passed `barriers` barriers, and each of them `syncs` of its
-    warp's. A store has a row of `data` for each thread.
+    It comes at a journal's `time`, once the batch has passed `barriers` barriers. A
+    store has a row of `data` for each thread. Shared memory is that of the thread's
+    own block, or else of its `owners`. A `cp.async` stores in two `stage`s.
     """
 
     instruction: Instruction
@@ -29,10 +30,12 @@ class Access:
     addresses: Array
     threads: Array
     block: int
+    time: int
     barriers: int
-    syncs: Array
     atomic: bool = False
     data: Array | None = None
+    owners: Array | None = None
+    stage: Literal["started", "landed"] | None = None
 
     def part(self, which: Array | slice) -> "Access":
         """The same access, by some of its threads."""
@@ -42,7 +45,7 @@ class Access:
             self,
             addresses=self.addresses[which],
             threads=self.threads[which],
-            syncs=self.syncs[which],
+            owners=None if self.owners is None else self.owners[which],
             data=None if self.data is None else self.data[which],
         )
 
@@ -121,28 +124,65 @@ class Sparse(Buffer):
 class Private(Buffer):
     """`size` bytes for each group of `sharing` threads: shared or local memory."""
 
+    # The states of a byte. One that holds a value has the state 0.
+    UNWRITTEN, UNDER_WAY = 1, 2
+
     def __init__(self, name: str, size: int, threads: Array, sharing: int) -> None:
         super().__init__(name, 0, size)
         self._sharing, self._owners = sharing, threads[::sharing] // sharing
-        # All ones is a NaN, so reading what nothing wrote cannot pass for a sum.
-        self._data = np.full((len(self._owners), size), 255, np.uint8)
+        self._row = size + -size % 32
+        self._data = np.zeros(len(self._owners) * self._row, np.uint8)
+        self._states = np.full_like(self._data, self.UNWRITTEN)
 
     def read(self, access: Access) -> Array:
-        return self._data[self._index(access)]
+        return self._take(self._data, access)
+
+    def states(self, access: Access) -> Array:
+        """Those of the bytes that `read` gives."""
+        return self._take(self._states, access)
 
     def write(self, access: Access) -> None:
-        self._data[self._index(access)] = np.asarray(access.data)
+        cell, index = f"V{access.width}", self._index(access)
+        state = self.UNDER_WAY if access.stage == "started" else 0
+        self._data.view(cell)[index] = np.asarray(access.data).view(cell).ravel()
+        self._states.view(cell)[index] = bytes([state] * access.width)
 
-    def _index(self, access: Access) -> tuple[Array, Array]:
-        owners = np.searchsorted(self._owners, access.threads // self._sharing)
-        return owners[:, None], access.addresses[:, None] + np.arange(access.width)
+    def rows(self, access: Access) -> Array:
+        """Whose memory each thread aims at, counted within the batch."""
+        own = access.threads // self._sharing
+        return np.searchsorted(
+            self._owners, own if access.owners is None else access.owners
+        )
+
+    def _take(self, values: Array, access: Access) -> Array:
+        cells = values.view(f"V{access.width}")[self._index(access)]
+        return cells.view(np.uint8).reshape(-1, access.width)
+
+    def _index(self, access: Access) -> Array:
+        index: Array = (
+            self.rows(access) * self._row + access.addresses
+        ) // access.width
+        return index
 
 
 class Memory:
-    """Global memory: the buffers of one launch, at made-up addresses."""
+    """Global memory: the buffers of one launch, at made-up addresses.
 
-    def __init__(self) -> None:
+    `variables` holds the bytes of the program's own, by name, and may be kept for the
+    next launch.
+    """
+
+    def __init__(self, variables: dict[str, Array] | None = None) -> None:
         self._buffers: dict[int, Buffer] = {}
+        self._variables = {} if variables is None else variables
+
+    def declare(self, variables: Iterable[Variable]) -> None:
+        """Those that have no value yet get their first."""
+        for each in variables:
+            first = np.frombuffer(each.initial, np.uint8)
+            if each.name not in self._variables:
+                self._variables[each.name] = first.copy()
+            self.add(Dense(each.name, each.address, self._variables[each.name]))
 
     def next_address(self, offset: int = 0) -> int:
         """Where another buffer can go, `offset` bytes past a boundary."""

@@ -68,7 +68,7 @@ def finish(values: Array, flush_to_zero: bool = False, saturate: bool = False) -
 def fused_multiply_add(x: Array, y: Array, z: Array, mode: str = "rn") -> Array:
     """x * y + z with a single rounding."""
     if x.dtype == np.float64:
-        return np.array(list(map(_exact_fma, x.tolist(), y.tolist(), z.tolist())))
+        return _double_fma(x, y, z)
     product = x.astype(np.float64) * y.astype(np.float64)  # exact
     addend = z.astype(np.float64)
     # Rounding down, a sum that cancels is −0; in every other mode it is +0.
@@ -76,11 +76,33 @@ def fused_multiply_add(x: Array, y: Array, z: Array, mode: str = "rn") -> Array:
     return narrow(total, x.dtype, mode)
 
 
+def _double_fma(x: Array, y: Array, z: Array) -> Array:
+    """Each rounding's error is carried exactly, unless it might leave the range."""
+    (a, b), (c, d), product = _halves(x), _halves(y), x * y
+    low = a * c - product + a * d + b * c + b * d
+    total, lost = _two_sum(z, product)
+    plain = ~(np.isfinite(x) & np.isfinite(y)) | (x == 0) | (y == 0)
+    result = np.where(
+        plain, product + z, np.where(np.isfinite(z), total + odd_sum(lost, low), z)
+    )
+    extreme = (
+        (abs(np.frexp(x)[1]) > 400)
+        | (abs(np.frexp(y)[1]) > 400)
+        | (abs(np.frexp(z)[1]) > 800)
+    )
+    for k in np.flatnonzero(extreme & ~plain & np.isfinite(z)):
+        result[k] = _exact_fma(x[k], y[k], z[k])
+    return result
+
+
+def _halves(x: Array) -> tuple[Array, Array]:
+    """Two numbers of 26 bits that add up to it, so that their products are exact."""
+    scaled = x * (2.0**27 + 1)
+    high = scaled - (scaled - x)
+    return high, x - high
+
+
 def _exact_fma(x: float, y: float, z: float) -> float:
-    if not (np.isfinite(x) and np.isfinite(y)) or x == 0 or y == 0:
-        return x * y + z
-    if not np.isfinite(z):
-        return z
     exact = Fraction(x) * Fraction(y) + Fraction(z)
     try:
         return float(exact)
@@ -90,10 +112,24 @@ def _exact_fma(x: float, y: float, z: float) -> float:
 
 def odd_sum(x: Array, y: Array) -> Array:
     """The sum of float64 values, in a form that can be rounded again safely."""
+    return _round_to_odd(*_two_sum(x, y))
+
+
+def directed_sum(x: Array, y: Array, mode: str) -> Array:
+    """The sum of float64 values, rounded towards zero, minus or plus infinity."""
+    if mode == "rm":
+        return -directed_sum(-x, -y, "rp")
+    total, lost = _two_sum(x, y)
+    lost = np.where(np.isinf(total) & np.isfinite(x) & np.isfinite(y), -total, lost)
+    moving = lost > 0 if mode == "rp" else np.sign(lost) * np.sign(total) < 0
+    return np.where(moving, np.nextafter(total, np.inf if mode == "rp" else 0), total)
+
+
+def _two_sum(x: Array, y: Array) -> tuple[Array, Array]:
+    """Their rounded sum, and exactly what rounding it dropped."""
     total = x + y
     kept = total - x
-    lost = (x - (total - kept)) + (y - kept)  # exactly what rounding `total` dropped
-    return _round_to_odd(total, lost)
+    return total, (x - (total - kept)) + (y - kept)
 
 
 def narrow(values: Array, dtype: np.dtype[Any], mode: str = "rn") -> Array:

@@ -41,11 +41,12 @@ class Instruction:
     line: int | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Program:
     """One kernel. `registers` maps each name to its bits; a predicate has 1.
 
     Its own shared arrays take `shared_bytes`; a launch may add more after them.
+    Its blocks run in clusters of the shape `cluster`.
     """
 
     parameters: tuple[str, ...]
@@ -56,6 +57,7 @@ class Program:
     shared_bytes: int
     local_bytes: int
     source: str
+    cluster: tuple[int, ...] = (1,)
 
     def where(self, instruction: Instruction) -> str:
         """The instruction's source line, quoted for an error message."""
@@ -93,7 +95,15 @@ def parse(ptx: str, entry: str, source: str = "") -> Program:
         shared_bytes,
         body.local_bytes,
         source,
+        directive(ptx, entry, "reqnctapercluster") or (1,),
     )
+
+
+def directive(ptx: str, entry: str, name: str) -> tuple[int, ...]:
+    """The numbers of one that comes before the kernel's body, such as `.maxntid`."""
+    header = ptx.partition(f".entry {entry}(")[2].partition("{")[0]
+    found = re.search(rf"\.{name}\s+([\d, ]+)", header)
+    return tuple(map(int, found[1].split(","))) if found else ()
 
 
 def _names(parameters: str | None) -> list[str]:
@@ -193,13 +203,15 @@ class _Body:
             rf"\.func{listed}{re.escape(name)}\b{listed}(?:\.noreturn\s*)?(?=\{{)",
             self._text,
         )
+        actual = re.findall(r"\d+", "".join(o for o in operands if o[0] == "("))
         if header and name not in calls and len(self.instructions) < _MOST_INSTRUCTIONS:
             formal = _names(header[1]) + _names(header[2])
-            actual = re.findall(r"\d+", "".join(o for o in operands if o[0] == "("))
             line = self.line
             bound = dict(zip(formal, actual, strict=True))
             self.read(header.end(), bound, (*calls, name))
             self.line = line
-        elif name != "vprintf":  # what a kernel prints is dropped
+        else:
             mnemonic = "trap" if name == "__assertfail" else f"call {name}"
-            self.instructions.append(Instruction(mnemonic, (), None, self.line))
+            self.instructions.append(
+                Instruction(mnemonic, tuple(actual), None, self.line)
+            )

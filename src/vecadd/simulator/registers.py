@@ -1,12 +1,14 @@
 """The registers of many threads at once: one NumPy array for each register."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
 from vecadd.simulator.errors import Refused
-from vecadd.simulator.job import Shape
+from vecadd.simulator.job import Job
+from vecadd.simulator.journal import Source
 from vecadd.simulator.numbers import DTYPES, Array, bits_of, storage
 
 # Which threads of the batch take part: a slice when they are consecutive, which
@@ -16,21 +18,56 @@ Active = slice | Array
 _RAW = {name: storage(bits_of(name)) for name in DTYPES}
 
 
+def active_among(threads: Array) -> Active:
+    """For those sorted indices."""
+    first, last = int(threads[0]), int(threads[-1])
+    return slice(first, last + 1) if last - first + 1 == len(threads) else threads
+
+
 class Registers:
-    """Raw bits for the threads of `blocks`."""
+    """Raw bits for the threads of `blocks`.
+
+    Those that are `watched` may be read before they are set, and then give what
+    `undefined` does. A name in brackets is a register of the simulator's own.
+    """
 
     def __init__(
-        self, widths: dict[str, int], blocks: Array, grid: Shape, block: Shape
+        self,
+        job: Job,
+        blocks: Array,
+        watched: set[str],
+        undefined: Callable[[Source, int], int],
     ) -> None:
-        self._widths = widths
-        within = np.arange(block.size)
-        self.threads: Array = (blocks[:, None] * block.size + within).ravel()
-        self._grid, self._block = grid, block
+        self._job, self._widths = job, job.program.registers
+        within = np.arange(job.block.size)
+        self.threads: Array = (blocks[:, None] * job.block.size + within).ravel()
         self._values: dict[str, Array] = {}
+        self._unset = {name: np.ones(len(self.threads), bool) for name in watched}
+        self._undefined = undefined
+
+    def copy(self) -> dict[str, Array]:
+        """Of all their values."""
+        return {name: values.copy() for name, values in self._values.items()}
+
+    def hold(self, copy: dict[str, Array]) -> bool:
+        """Whether they are as they were then."""
+        for name, values in copy.items():
+            if not np.array_equal(values, self._values[name]):
+                others = {k: copy.pop(k) for k in list(copy) if k != name}
+                copy |= others  # it is likely to differ the next time too
+                return False
+        return len(copy) == len(self._values)
 
     def read(self, operand: str, ptx_type: str, active: Active) -> Array:
         """The operand's value in each active thread."""
         raw_type = _RAW[ptx_type]
+        if operand in self._unset and self._unset[operand][active].any():
+            index = np.arange(len(self.threads))[active][self._unset[operand][active]]
+            poison = self._undefined("register", index[0])
+            values = self._register(operand)
+            values[index] = np.full(values.itemsize, poison, np.uint8).view(
+                f"u{values.itemsize}"
+            )
         if operand in self._values:
             raw = np.ascontiguousarray(self._values[operand][active], raw_type)
         elif operand[0] == "!":
@@ -60,6 +97,8 @@ class Registers:
         elif operand != "_":
             raw = values if ptx_type[0] == "s" else values.view(_RAW[ptx_type])
             self._register(operand)[active] = raw
+            if operand in self._unset:
+                self._unset[operand][active] = False
 
     def _register(self, name: str) -> Array:
         if name not in self._values:
@@ -74,21 +113,32 @@ class Registers:
         return self._values[name]
 
     def _special(self, name: str) -> Array | int:
-        blocks, within = np.divmod(self.threads, self._block.size)
+        job = self._job
+        blocks, within = np.divmod(self.threads, job.block.size)
         register, _, axis = name.partition(".")
-        if axis in ("x", "y", "z") and register in ("%tid", "%ctaid"):
-            shape, number = (
-                (self._block, within) if register == "%tid" else (self._grid, blocks)
-            )
+        sizes = {"%ntid": job.block, "%nctaid": job.grid}
+        sizes |= {"%cluster_nctaid": job.cluster, "%nclusterid": job.clusters}
+        if name[0] == "(":
+            return 0
+        if axis in ("x", "y", "z") and register in sizes:
+            return sizes[register]["xyz".index(axis)]
+        places = {"%tid": (job.block, within), "%ctaid": (job.grid, blocks)}
+        if "cluster" in name:
+            places["%cluster_ctaid"] = job.cluster, job.rank_of(blocks)
+            places["%clusterid"] = job.clusters, job.cluster_of(blocks)
+        if axis in ("x", "y", "z") and register in places:
+            shape, number = places[register]
             return shape.place(number)["xyz".index(axis)]
-        if axis in ("x", "y", "z") and register in ("%ntid", "%nctaid"):
-            return getattr(self._block if register == "%ntid" else self._grid, axis)
         own = 1 << within % 32
         special: dict[str, Array | int] = {
             **{"%laneid": within % 32, "WARP_SZ": 32, "%lanemask_eq": own},
             **{"%lanemask_lt": own - 1, "%lanemask_le": 2 * own - 1},
             **{"%lanemask_ge": 2**32 - own, "%lanemask_gt": 2**32 - 2 * own},
         }
+        if "cluster" in name:
+            special["%cluster_ctarank"] = job.rank_of(blocks)
+            special["%cluster_nctarank"] = job.cluster.size
+        special["%dynamic_smem_size"] = job.shared_bytes
         if name not in special:
             raise Refused(name)
         return special[name]

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from vecadd.simulator.journal import WARP
 from vecadd.simulator.memory import Access, Buffer
 from vecadd.simulator.ptx import Instruction
 
-WARP = 32
 SECTOR = 32
 
 

@@ -1,44 +1,39 @@
 """Instructions that move data between registers and memory."""
 
 import re
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from vecadd.simulator.batch import Batch, split_address
 from vecadd.simulator.errors import Refused
 from vecadd.simulator.memory import Access
-from vecadd.simulator.numbers import DTYPES, Array, bits_of, finish, flush, storage
+from vecadd.simulator.numbers import DTYPES, Array, bits_of, storage
 from vecadd.simulator.ptx import PARAMETER_SPACING, Instruction
 from vecadd.simulator.registers import Active
-from vecadd.simulator.rules.table import UFUNCS
-from vecadd.simulator.variables import SPACING, WINDOWS
 
 _TYPE = r"(?P<t>[bsu](?:8|16|32|64)|f32|f64)"
-# These change how fast an access is, or when others see it. One thread's view of
-# its own accesses, which is all that a kernel free of races relies on, is the same.
-_QUALIFIER = (
+# These change how fast an access is, or when others see it. Here all see it at once,
+# which a kernel that is free of races cannot tell from any other moment.
+QUALIFIER = (
     r"\.(?:ca|cg|cs|cv|lu|wb|wt|nc|weak|volatile|relaxed|acquire|release|acq_rel"
-    r"|cta|gpu|sys|L[12]::\w+)"
+    r"|cta|cluster|gpu|sys|L[12]::\w+)"
 )
-_SPACE = (
-    rf"(?:{_QUALIFIER})*(?:\.(?P<space>global|const|shared|local)(?:::cta)?)?"
-    rf"(?:{_QUALIFIER})*"
+SPACE = (
+    rf"(?:{QUALIFIER})*(?:\.(?P<space>global|const|shared|local)(?:::cta|::cluster)?)?"
+    rf"(?:{QUALIFIER})*"
 )
 
 PARAMETER = re.compile(rf"ld\.param(?:\.v[24])?\.{_TYPE}")
-TRANSFER = re.compile(rf"(?:ldu?|st){_SPACE}(?:\.v(?P<count>[24]))?\.{_TYPE}")
+TRANSFER = re.compile(rf"(?:ldu?|st){SPACE}(?:\.v(?P<count>[24]))?\.{_TYPE}")
 MATRICES = re.compile(
     r"(?:ld|st)matrix\.sync\.aligned\.m8n8\.x(?P<count>[124])(?P<trans>\.trans)?"
-    r"\.shared\.b16"
+    r"\.shared(?:::cta)?\.b16"
 )
-COPY = re.compile(r"cp\.async\.c[ag]\.shared(?:::cta)?\.global(?:\.L2::\d+B)?")
-ATOMIC = re.compile(
-    rf"(?:atom|red){_SPACE}\.(?P<name>add|min|max|and|or|xor|exch|cas|inc|dec)"
-    rf"(?:{_QUALIFIER})*(?:\.noftz)?\.(?P<t>[bsu](?:16|32|64)|b?f16(?:x2)?|f32|f64)"
-)
-_SPACES = {None: "generic", "const": "global"}
+
+
+def space_named(space: str | None) -> str:
+    """The one that an access is in, when its mnemonic says that."""
+    return {None: "generic", "const": "global"}.get(space, str(space))
 
 
 def load_parameter(
@@ -108,95 +103,6 @@ def transfer_matrices(
         batch.store(access, turned(pairs))
 
 
-def atomic(
-    batch: Batch,
-    instruction: Instruction,
-    active: Active,
-    space: str | None,
-    name: str,
-    t: str,
-) -> None:
-    """`atom` and `red`. Threads that aim at one address take turns, lowest first."""
-    returns = instruction.mnemonic.startswith("atom")
-    target, address, *given = (() if returns else ("_",)) + instruction.operands
-    width = bits_of(t) // 8
-    where = _SPACES.get(space, str(space))
-    access = batch.access(instruction, "load", where, width, address, active)
-    access = replace(access, atomic=True)
-    count = len(access.threads)
-    operands = [batch.registers.read(g, t, active).reshape(count, -1) for g in given]
-    places = access.addresses
-    if where == "shared" or places[0] > WINDOWS["shared"] - SPACING:
-        places = places + (
-            access.threads // batch.block << 24
-        )  # each block has its own
-    order = np.argsort(places, kind="stable")
-    starts = np.flatnonzero(np.diff(places[order], prepend=places[order[0]] - 1))
-    old = np.ascontiguousarray(batch.load(access)).view(DTYPES[t])
-    new = np.empty_like(old)
-    old[order], new[order] = _in_turn(
-        name, t, starts, old[order], [x[order] for x in operands]
-    )
-    batch.store(access, new)  # of those at one address, the last one's stays
-    batch.registers.write(target, t, active, old.ravel())
-
-
-def _in_turn(
-    name: str, t: str, starts: Array, old: Array, operands: list[Array]
-) -> tuple[Array, Array]:
-    """What each thread finds and leaves. From one start to the next is one place."""
-    new, ends = np.empty_like(old), np.append(starts[1:], len(old))
-    if (
-        name in UFUNCS and len(starts) < (ends - starts).max()
-    ):  # few places, long queues
-        ufunc: Any = UFUNCS[name]
-        for start, end in zip(starts, ends, strict=True):
-            queue = np.concatenate([old[start : start + 1], operands[0][start:end]])
-            totals = ufunc.accumulate(queue, dtype=old.dtype)
-            old[start:end], new[start:end] = totals[:-1], totals[1:]
-        # Unless a NaN or a subnormal came up, that is just what taking turns gives.
-        if np.array_equal(new, _updated(name, t, old, *operands)):
-            return old, new
-    while len(starts):
-        new[starts] = _updated(name, t, old[starts], *(x[starts] for x in operands))
-        more = starts + 1 < ends
-        starts, ends = starts[more] + 1, ends[more]
-        old[starts] = new[starts - 1]
-    return old, new
-
-
-def copy_async(batch: Batch, instruction: Instruction, active: Active) -> None:
-    """`cp.async`, which is done at once. What lies past the source's size is zeros."""
-    to, source, size, *given = instruction.operands
-    width = int(size, 0)
-    load = batch.access(instruction, "load", "global", width, source, active)
-    wanted = np.full(len(load.threads), width)
-    if given:
-        if batch.program.registers.get(given[0]) == 1:
-            raise Refused("with a predicate for its size")
-        wanted = batch.registers.read(given[0], "u32", active)
-    if not np.isin(wanted, (0, width)).all():
-        raise Refused("of part of its size")
-    rows = np.zeros((len(wanted), width), np.uint8)
-    if wanted.any():
-        rows[wanted > 0] = batch.load(load.part(wanted > 0))
-    batch.store(batch.access(instruction, "store", "shared", width, to, active), rows)
-
-
-def _updated(name: str, t: str, old: Array, x: Array, *more: Array) -> Array:
-    if name == "exch":
-        return x
-    if name == "cas":
-        return np.where(old == x, more[0], old)
-    if name == "inc":
-        return np.where(old >= x, 0, old + 1)
-    if name == "dec":
-        return np.where((old == 0) | (old > x), x, old - 1)
-    if t == "f32":  # the one atomic add that drops subnormals
-        return finish(flush(old) + flush(x), flush_to_zero=True)
-    return finish(old + x) if "f" in t else UFUNCS[name](old, x)
-
-
 def _access(
     batch: Batch,
     instruction: Instruction,
@@ -211,7 +117,7 @@ def _access(
     parts = data.strip("{}").split(",")
     if len(parts) != count:
         raise Refused(data)
-    where = _SPACES.get(space, str(space))
+    where = space_named(space)
     kind = "load" if loading else "store"
     return batch.access(instruction, kind, where, width, address, active), parts  # type: ignore[arg-type]
 

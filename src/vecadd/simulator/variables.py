@@ -9,6 +9,7 @@ SPACING = 2**44
 _FIRST_VARIABLE = 64 * SPACING
 # Where shared and local memory appear to a pointer that could point anywhere.
 WINDOWS = {"shared": 2**62, "local": 2**62 + SPACING}
+RANK_SPACING = 2**24  # between the shared memories of a cluster's blocks
 
 _DECLARATION = (
     r"(\.extern\s+)?\.(?:%s)\s+(?:\.align\s+(\d+)\s+)?\.[a-z](\d+)\s+([\w$]+)"
@@ -30,7 +31,7 @@ class Declared:
 
 @dataclass(frozen=True)
 class Variable:
-    """A `__device__` or `__constant__` variable, as it is when a launch starts."""
+    """A `__device__` or `__constant__` variable, with its first value."""
 
     name: str
     address: int

@@ -1,31 +1,139 @@
-"""Instructions in which the lanes of a warp act together."""
+"""Instructions in which the lanes of a warp act together.
+
+A lane waits until every live lane in its mask has come, with that mask, to an
+instruction of the same kind. It need not be the same instruction.
+"""
 
 import re
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from vecadd.simulator.batch import Batch
+from vecadd.simulator.journal import WARP, Sync, warp_of
 from vecadd.simulator.numbers import Array
 from vecadd.simulator.ptx import Instruction
-from vecadd.simulator.registers import Active
+from vecadd.simulator.registers import Active, active_among
 from vecadd.simulator.rules.table import UFUNCS
 
-SHUFFLE = re.compile(r"shfl\.sync\.(?P<mode>up|down|bfly|idx)\.b32")
-VOTE = re.compile(r"vote\.sync\.(?P<mode>ballot(?=\.b32)|all|any|uni)\.(?:pred|b32)")
-REDUCE = re.compile(r"redux\.sync\.(?P<name>add|min|max|and|or|xor)\.(?P<t>[bsu]32)")
-MATCH = re.compile(r"match\.any\.sync\.(?P<t>b32|b64)")
 ACTIVE_MASK = re.compile(r"activemask\.b32")
-SYNC = re.compile(r"bar\.warp\.sync")
+Queue = dict[int, Array]
 
 
-def shuffle(batch: Batch, instruction: Instruction, active: Active, mode: str) -> None:
-    """Each lane takes another's value. That of an absent lane is all ones: a NaN."""
-    targets, value, *operands = instruction.operands
-    values = batch.registers.read(value, "b32", active)
-    by, bounds = (batch.registers.read(o, "s32", active) for o in operands[:2])
-    threads, lanes = _lanes(batch, active)
-    by, segment = by & 31, bounds >> 8 & 31
+class _Meeting:
+    """The lanes in `queue`, in order. They are at instructions of one mnemonic."""
+
+    def __init__(self, batch: Batch, queue: Queue) -> None:
+        self.batch, self.queue = batch, queue
+        code = batch.program.instructions
+        self._parts = [(code[k], active_among(each)) for k, each in queue.items()]
+        self.index = np.concatenate(list(queue.values()))
+        self._order = np.argsort(self.index) if len(queue) > 1 else slice(None)
+        self.places = np.repeat(list(queue), [len(x) for x in queue.values()])[
+            self._order
+        ]
+        self.index = self.index[self._order]
+        self.warps, self.lanes = warp_of(
+            batch.registers.threads[self.index], batch.block
+        )
+        self.masks = self.read(-1, "b32")
+        # A group is the lanes of a warp that give one mask.
+        keys, self.group = np.unique(self.warps << 32 | self.masks, return_inverse=True)
+        self.groups = keys >> 32, keys % 2**32
+        self.members = self.ballot(True)
+
+    def read(self, k: int, t: str) -> Array:
+        """Each lane's operand at that place."""
+        values = []
+        for instruction, active in self._parts:
+            self.batch.instruction = instruction
+            values.append(self.batch.registers.read(instruction.operands[k], t, active))
+        return np.concatenate(values)[self._order]
+
+    def write(self, t: str, values: Array, half: int = 0) -> None:
+        """Set each lane's first operand, or that half of it if it is `d|p`."""
+        for counter, (instruction, active) in zip(self.queue, self._parts, strict=True):
+            target = (instruction.operands[0] + "|_").split("|")[half]
+            self.batch.registers.write(
+                target, t, active, values[self.places == counter]
+            )
+
+    def ballot(self, ayes: Array | bool) -> Array:
+        """For each lane, those of its group that say aye."""
+        bits = np.bincount(self.group, (1 << self.lanes) * ayes)
+        return bits.astype(np.uint32)[self.group]
+
+    def rows(self, t: str) -> tuple[Array, Array, Array]:
+        """Each lane's value, a row of its group's 32, and which of them are there."""
+        own = self.read(1, t)
+        values = np.zeros((len(self.groups[0]), WARP), own.dtype)
+        values[self.group, self.lanes] = own
+        return (
+            own,
+            values[self.group],
+            self.members[:, None] >> np.arange(WARP) & 1 == 1,
+        )
+
+    def at(self, k: int) -> tuple[Instruction, int]:
+        """Where that lane is, and its number in the batch."""
+        return self.batch.program.instructions[self.places[k]], self.index[k]
+
+    def missing(self) -> Array:
+        """For each lane, the live ones in its mask that have not come."""
+        batch = self.batch
+        alive = np.zeros((len(batch.blocks), -(-batch.block // WARP) * WARP), bool)
+        alive[:, : batch.block] = batch.alive.reshape(-1, batch.block)
+        bits = np.packbits(alive, axis=1, bitorder="little").view(np.uint32)
+        live = bits[self.index // batch.block, self.warps % WARP]
+        absent: Array = self.masks & live & ~self.members
+        return absent
+
+
+def meet(batch: Batch, waiting: Queue, force: bool = False) -> Queue:
+    """Carry it out for the lanes that have all come, and return those.
+
+    With `force`, nothing else can run, so those at the first place go on regardless.
+    """
+    code, passing = batch.program.instructions, Queue()
+    for mnemonic in dict.fromkeys(code[k].mnemonic for k in sorted(waiting)):
+        queue = {k: each for k, each in waiting.items() if code[k].mnemonic == mnemonic}
+        meeting = _Meeting(batch, queue)
+        missing = meeting.missing()
+        if (outside := meeting.masks >> meeting.lanes & 1 == 0).any():
+            k = int(outside.argmax())
+            lane, mask = meeting.lanes[k], meeting.masks[k]
+            what = f"is lane {lane}, which its own mask, {mask:#010x}, leaves out"
+            batch.misuse("mask", what, *meeting.at(k))
+        if force:
+            lane = next(k for k in range(WARP) if missing[0] >> k & 1)
+            what = (
+                f"waits for lane {lane} of its mask, {meeting.masks[0]:#010x}, which "
+                "is waiting elsewhere and never comes"
+            )
+            batch.misuse("stranded", what, *meeting.at(0))
+        elif (late := (missing != 0) & ~outside).any():
+            if late.all():
+                continue
+            places, index = meeting.places[~late], meeting.index[~late]
+            meeting = _Meeting(
+                batch, {int(k): index[places == k] for k in np.unique(places)}
+            )
+        action = _action(mnemonic)
+        assert action is not None
+        action(meeting)
+        passing |= meeting.queue
+        if force:
+            break
+    return passing
+
+
+def _shuffle(meeting: _Meeting, mode: str) -> None:
+    """Each lane takes another's value. That of a lane that is not there is poison."""
+    values, lanes = meeting.read(1, "b32"), meeting.lanes
+    by, bounds = meeting.read(2, "s32") & 31, meeting.read(3, "s32")
+    segment = bounds >> 8 & 31
     limit = lanes & segment | bounds & 31 & ~segment
     source = {
         "up": lanes - by,
@@ -34,87 +142,79 @@ def shuffle(batch: Batch, instruction: Instruction, active: Active, mode: str) -
         "idx": lanes & segment | by & ~segment,
     }[mode]
     inside = source >= limit if mode == "up" else source <= limit
-    wanted = threads + np.where(inside, source - lanes, 0)
-    at = np.minimum(np.searchsorted(threads, wanted), len(threads) - 1)
-    present = (threads[at] == wanted) & (
-        wanted // batch.block == threads // batch.block
-    )
-    target, _, flag = targets.partition("|")
-    batch.registers.write(
-        target, "b32", active, np.where(present, values[at], ~np.uint32())
-    )
-    batch.registers.write(flag or "_", "pred", active, inside)
+    source = np.where(inside, source, lanes)
+    table = np.zeros((len(meeting.groups[0]), WARP), np.uint32)
+    table[meeting.group, lanes] = values
+    taken = table[meeting.group, source]
+    absent = meeting.members >> source & 1 == 0
+    for place in np.unique(meeting.places[absent]):
+        mine = absent & (meeting.places == place)
+        meeting.batch.instruction, index = meeting.at(k := int(mine.argmax()))
+        poison = meeting.batch.undefined("lane", index, f"lane {source[k]}")
+        taken[mine] = poison * 0x01010101
+    meeting.write("b32", taken)
+    meeting.write("pred", inside, half=1)
 
 
-def vote(batch: Batch, instruction: Instruction, active: Active, mode: str) -> None:
+def _vote(meeting: _Meeting, mode: str) -> None:
     """Each lane learns how those in its mask answered."""
-    target, predicate, mask = instruction.operands
-    members = batch.registers.read(mask, "b32", active) & _ballot(batch, active, True)
-    ayes = members & _ballot(
-        batch, active, batch.registers.read(predicate, "pred", active)
-    )
-    results = {"ballot": ayes, "all": ayes == members, "any": ayes != 0}
+    ayes = meeting.ballot(meeting.read(1, "pred"))
+    results = {"ballot": ayes, "all": ayes == meeting.members, "any": ayes != 0}
     results["uni"] = results["all"] | ~results["any"]
-    t = "b32" if mode == "ballot" else "pred"
-    batch.registers.write(target, t, active, results[mode])
+    meeting.write("b32" if mode == "ballot" else "pred", results[mode])
 
 
-def reduce(
-    batch: Batch, instruction: Instruction, active: Active, name: str, t: str
-) -> None:
+def _reduce(meeting: _Meeting, name: str, t: str) -> None:
     """Each lane learns the sum, or the like, of the values of those in its mask."""
-    target, value, mask = instruction.operands
-    values, members = _of_each_lane(batch, active, value, t, mask)
-    own = batch.registers.read(value, t, active)[:, None]
-    neutral = np.zeros_like(own) if name in ("add", "xor") else own
+    own, values, there = meeting.rows(t)
+    neutral = 0 if name in ("add", "xor") else own[:, None]
     ufunc: Any = UFUNCS[name]
-    result = ufunc.reduce(np.where(members, values, neutral), axis=1, dtype=own.dtype)
-    batch.registers.write(target, t, active, result)
+    meeting.write(t, ufunc.reduce(np.where(there, values, neutral), 1, own.dtype))
 
 
-def match(batch: Batch, instruction: Instruction, active: Active, t: str) -> None:
-    """Each lane learns which of those in its mask have its value."""
-    target, value, mask = instruction.operands
-    values, members = _of_each_lane(batch, active, value, t, mask)
-    same = members & (values == batch.registers.read(value, t, active)[:, None])
+def _match(meeting: _Meeting, mode: str, t: str) -> None:
+    """Each lane learns which of those in its mask have its value, or if all do."""
+    own, values, there = meeting.rows(t)
+    same = there & (values == own[:, None])
     lanes = np.packbits(same, axis=1, bitorder="little").view(np.uint32).ravel()
-    batch.registers.write(target, "b32", active, lanes)
+    everyone = lanes == meeting.members
+    meeting.write("b32", lanes if mode == "any" else lanes * everyone)
+    meeting.write("pred", everyone, half=1)
+
+
+def _sync(meeting: _Meeting) -> None:
+    """`__syncwarp`: the accesses of the lanes in a mask are now in order."""
+    journal, (warps, masks) = meeting.batch.journal, meeting.groups
+    since, waits = np.full(len(warps), journal.time), np.ones(len(warps), bool)
+    groups = np.arange(len(warps))
+    journal.syncs.append(Sync(journal.time, warps, masks, groups, since, waits, False))
+
+
+_ACTIONS: dict[str, Callable[..., None]] = {
+    r"shfl\.sync\.(?P<mode>up|down|bfly|idx)\.b32": _shuffle,
+    r"vote\.sync\.(?P<mode>ballot(?=\.b32)|all|any|uni)\.(?:pred|b32)": _vote,
+    r"redux\.sync\.(?P<name>add|min|max|and|or|xor)\.(?P<t>[bsu]32)": _reduce,
+    r"match\.(?P<mode>any|all)\.sync\.(?P<t>b32|b64)": _match,
+    r"bar\.warp\.sync": _sync,
+}
+
+
+@cache
+def _action(mnemonic: str) -> Callable[[_Meeting], None] | None:
+    for pattern, action in _ACTIONS.items():
+        if found := re.fullmatch(pattern, mnemonic):
+            return partial(action, **found.groupdict())
+    return None
+
+
+def is_meeting(mnemonic: str) -> bool:
+    """Whether it is for `meet`."""
+    return _action(mnemonic) is not None
 
 
 def active_mask(batch: Batch, instruction: Instruction, active: Active) -> None:
     """Each lane learns which are with it."""
-    batch.registers.write(
-        instruction.operands[0], "b32", active, _ballot(batch, active, True)
-    )
-
-
-def sync(batch: Batch, instruction: Instruction, active: Active) -> None:
-    """`__syncwarp`: the lanes have met, so their accesses are now in order."""
-    batch.syncs[active] += 1
-
-
-def _lanes(batch: Batch, active: Active) -> tuple[Array, Array]:
-    threads = batch.registers.threads[active]
-    return threads, threads % batch.block % 32
-
-
-def _ballot(batch: Batch, active: Active, ayes: Array | bool) -> Array:
-    threads, lanes = _lanes(batch, active)
-    _, starts, warps = np.unique(
-        threads - lanes, return_index=True, return_inverse=True
-    )
-    ballots: Array = np.add.reduceat((1 << lanes) * ayes, starts)[warps]
-    return ballots.astype(np.uint32)
-
-
-def _of_each_lane(
-    batch: Batch, active: Active, value: str, t: str, mask: str
-) -> tuple[Array, Array]:
-    """A row for each thread: its warp's 32 values, and which are in its mask."""
-    threads, lanes = _lanes(batch, active)
-    starts, warps = np.unique(threads - lanes, return_inverse=True)
-    own = batch.registers.read(value, t, active)
-    values = np.zeros((len(starts), 32), own.dtype)
-    values[warps, lanes] = own
-    members = batch.registers.read(mask, "b32", active) & _ballot(batch, active, True)
-    return values[warps], members[:, None] >> np.arange(32) & 1 == 1
+    warps, lanes = warp_of(batch.registers.threads[active], batch.block)
+    group = np.unique(warps, return_inverse=True)[1]
+    ballots = np.bincount(group, 1 << lanes).astype(np.uint32)[group]
+    batch.registers.write(instruction.operands[0], "b32", active, ballots)

@@ -16,6 +16,7 @@ from vecadd.kinds.operation import ADD, Operation
 from vecadd.kinds.options import refuse_given, require_integer, require_operation
 from vecadd.launching.workload import Inputs, Sizes
 from vecadd.records import store
+from vecadd.system.progress import progress
 from vecadd.timing import look_up
 from vecadd.timing.ceilings import current_ceilings
 from vecadd.timing.contenders import Contender, Contenders, named
@@ -24,7 +25,6 @@ from vecadd.timing.errors import CannotMeasure, WrongResult
 from vecadd.timing.live import is_live, on_the_card
 from vecadd.timing.memory import LARGEST, fit
 from vecadd.timing.own_code import compare_calls
-from vecadd.timing.progress import progress
 from vecadd.timing.race import Method, race
 from vecadd.timing.result import Comparison
 

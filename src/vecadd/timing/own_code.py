@@ -28,13 +28,13 @@ from vecadd.launching.workload import (
     tensors_in,
 )
 from vecadd.records import store
+from vecadd.system.progress import progress
 from vecadd.timing.ceilings import current_ceilings
 from vecadd.timing.contenders import Contenders, named_beside
 from vecadd.timing.device import current_card
 from vecadd.timing.errors import CannotMeasure, WrongResult
 from vecadd.timing.live import is_live, on_the_card
 from vecadd.timing.look_up import NEEDS_GPU
-from vecadd.timing.progress import progress
 from vecadd.timing.race import Method, rows_of, time_on
 from vecadd.timing.result import Comparison
 from vecadd.timing.timers import Call

@@ -20,13 +20,13 @@ from vecadd.compiling.triton_compiler import require_launcher
 from vecadd.display import Row
 from vecadd.kernels import triton_autotuned
 from vecadd.launching.launch import LaunchError
+from vecadd.system.progress import progress
 from vecadd.timing import toolkit
 from vecadd.timing.contenders import BASELINE, Contender
 from vecadd.timing.device import current_card
 from vecadd.timing.errors import CannotMeasure
 from vecadd.timing.layouts import Layout, random_maker, shapes_only
 from vecadd.timing.memory import fit
-from vecadd.timing.progress import progress
 from vecadd.timing.race import Method, race_on
 from vecadd.timing.timers import Call, time_calls
 from vecadd.tuned.entry import add

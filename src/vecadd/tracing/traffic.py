@@ -1,7 +1,6 @@
 """What a launch asks of a card, from a simulated sample. No time comes into it."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,8 +17,9 @@ from vecadd.launching.simulated import lay_out, require_within_limit
 from vecadd.launching.views import first_byte, own_bytes, span
 from vecadd.launching.workload import Sizes, Workload, most_elements
 from vecadd.simulator import Access, Buffer
+from vecadd.simulator.journal import WARP, Journal
 from vecadd.simulator.machine import MAX_STEPS
-from vecadd.simulator.requests import SECTOR, WARP
+from vecadd.simulator.requests import SECTOR
 
 _ELEMENTS = 2**16  # in the sample of an elementwise kernel, about
 _THREADS = 2**13  # in that of any other
@@ -126,17 +126,17 @@ def _sample(
     share: float = 1,
     max_steps: int = MAX_STEPS,
 ) -> _Sample:
-    simulated, census = lay_out(launch), Counter[str]()
+    simulated, journal = lay_out(launch), Journal()
     log: list[tuple[Access, Buffer]] = []
 
     def observe(access: Access, buffer: Buffer) -> None:
         if buffer in simulated.buffers:
             log.append((access, buffer))
 
-    simulated.run(observe, blocks, max_steps, census)
+    simulated.run(observe, blocks, max_steps, journal)
     flops = sum(
         count * (2 if found[1] == "fma" else 1) * (2 if found[3] else 1)
-        for mnemonic, count in census.items()
+        for mnemonic, count in journal.census.items()
         if (found := _ARITHMETIC.fullmatch(mnemonic))
     )
     return _Sample(launch, share, log, flops)

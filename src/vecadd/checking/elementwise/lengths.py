@@ -1,6 +1,7 @@
 """The lengths, values and offsets that expose bugs in an elementwise kernel."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
@@ -9,11 +10,15 @@ import torch
 
 from vecadd import simulator
 from vecadd.checking.advice import advise
-from vecadd.checking.diagnosis import diagnose
-from vecadd.checking.elementwise import values
+from vecadd.checking.diagnosis import diagnose, has_error
+from vecadd.checking.elementwise import form, values
 from vecadd.checking.elementwise.large import sweep_large
+from vecadd.checking.elementwise.mildest import mildest
+from vecadd.checking.elementwise.probing import Prober, TooLong
 from vecadd.checking.elementwise.stretch import Stretch
 from vecadd.checking.findings import bisect
+from vecadd.checking.overflow import as_overflow
+from vecadd.checking.references import require_elementwise
 from vecadd.checking.results import output_errors
 from vecadd.checking.search import Search
 from vecadd.checking.trial import Setup, Trial, busy_blocks
@@ -21,12 +26,16 @@ from vecadd.display.report import Finding
 from vecadd.kinds.cuda_preset import CudaPreset
 from vecadd.kinds.kernel import Kernel, preset_of
 from vecadd.kinds.operation import ADD
+from vecadd.launching.launch import DoesNotFit
 from vecadd.simulator.numbers import Array
 
-# A launch that takes more steps than this, and more for each element, is endless.
-_ENDLESS_STEPS, _STEPS_AN_ELEMENT = 30_000, 200
+# A launch that takes more steps than this, and more for each element, is endless. So
+# is one that takes them and many times what a shorter one leads one to expect.
+_ENDLESS_STEPS, _STEPS_AN_ELEMENT, _TIMES_EXPECTED = 30_000, 200, 8
 _BUDGET = 60_000  # steps for the sweep of lengths, which is about two seconds
 _MOST_ELEMENTS = 2**19  # in a launch that runs all its blocks
+# These are run whole while that takes no more instructions, over all threads.
+_WHOLE, _WHOLE_WORK = (2**16, 100_003, 2**20), 2**25
 _WIDEST = 16  # bytes in one access
 
 
@@ -44,12 +53,28 @@ class LengthSearch(Search):
         self.per_block = self.preset.per_block
         self.clean: list[int] = []  # the lengths at which nothing went wrong
         self.typical: Trial | None = None  # a clean trial of whole blocks
-        binary = self.preset.launch(16, dtype).binary
-        self.binaries[binary], self.judged = None, True
-        self._names = [p.name for p in binary.parameters]
         self._is_cuda = isinstance(self.preset, CudaPreset)
+        self._names: list[str] = []
+        self._cost = (
+            1000,
+            1000 * _STEPS_AN_ELEMENT // _TIMES_EXPECTED,
+        )  # elements, steps
+        self.judged = True
 
     def simulate(self) -> None:
+        if self.preset.operation.reference is not ADD.reference:
+            pattern = list(map(values.tensor, self.ordinary))
+            require_elementwise(self.preset.operation, pattern)
+        try:
+            launch = self.preset.launch(16, self.dtype)
+        except DoesNotFit:
+            self.assumed.append(form.assumed_launch(self.kernel, None))
+            return self.keep(diagnose(self.attempt(self.case(1)))[0])
+        self.binaries[launch.binary] = None
+        self._names = [p.name for p in launch.binary.parameters]
+        form.require_form(self.preset, self.dtype)
+        self.assumed.append(form.assumed_launch(self.kernel, launch))
+        self.unchecked += filter(None, [form.own_launch(self.kernel.source, launch)])
         self.sweep_lengths()
         sound = not self.failed
         if self.clean and ("error", "endless") not in self.found:
@@ -59,7 +84,8 @@ class LengthSearch(Search):
             return self.unchecked.append("Huge lengths, until these errors are mended.")
         if not self.failed:
             self.try_in_place()
-        sweep_large(self)
+        if self.sweep_whole():
+            sweep_large(self)
         code = (
             self.preset.declaration.text if isinstance(self.preset, CudaPreset) else ""
         )
@@ -67,7 +93,7 @@ class LengthSearch(Search):
             self.keep(finding)
 
     def for_the_gpu(self, below: int) -> Iterator[tuple[Setup, str]]:
-        lengths = [*self.lengths(), 2**20 + 3]
+        lengths = [*self.lengths(), 10**6, 2**20, 2**20 + 3]
         cases = [self.case(n) for n in lengths]
         cases += [self.case(n, self.awkward) for n in (8191, 8192)]
         shift = self.preset.alignment(self.dtype) // self.dtype.itemsize
@@ -75,6 +101,7 @@ class LengthSearch(Search):
         alone = [tuple(shift * (j == k) for j in range(count)) for k in range(count)]
         for offsets in (*alone, (shift,) * count):
             cases += [self.case(n, offsets=offsets) for n in self.few_of(lengths)]
+        cases.append(self.case(2**24))
         cases += [replace(self.case(n), blocks=()) for n in self._timed]
         for case in cases:
             if case.n < below:
@@ -98,7 +125,9 @@ class LengthSearch(Search):
         Most blocks of a fixed grid have nothing to do on a short array. The last one
         stands for them all, unless that leaves some element unwritten.
         """
-        steps = _ENDLESS_STEPS + _STEPS_AN_ELEMENT * min(case.n, 1000)
+        expected = self._cost[1] * max(1, case.n // self._cost[0])
+        more = min(_STEPS_AN_ELEMENT * min(case.n, 1000), _TIMES_EXPECTED * expected)
+        steps = _ENDLESS_STEPS + more
         busy = replace(case.setup, blocks=lambda x: busy_blocks(x, case.n, 4096))
         trial = self.run(busy, steps)
         if trial.error or trial.runs[0].whole:
@@ -139,19 +168,27 @@ class LengthSearch(Search):
         # However slow the kernel, it meets a second block, whole and in part.
         essential = self.per_block + 1, 2 * self.per_block, 5 * self.per_block // 2 + 3
         for n in self.lengths():
-            if spent > _BUDGET and n not in essential:
+            case = self.case(n)
+            if (spent > _BUDGET and n not in essential) or (
+                trial := self.attempt(case)
+            ).too_long:
                 skipped = skipped or n
                 continue
-            trial = self.attempt(case := self.case(n))
             spent += trial.steps
             findings = diagnose(trial)
             for finding in findings:
                 if (finding.severity, finding.kind) not in self.found:
-                    self.keep(self._shortest(finding, case, previous))
+                    slow = finding.kind == "endless" and not getattr(
+                        trial.error, "stuck", 0
+                    )
+                    self.keep(
+                        finding if slow else self._shortest(finding, case, previous)
+                    )
             if any(finding.kind == "endless" for finding in findings):
                 return
-            if all(finding.severity != "error" for finding in findings):
+            if not has_error(findings):
                 self.clean.append(n)
+                self._cost = n, trial.runs[0].journal.time
                 if n % self.per_block == 0 and (
                     n <= 8 * self.per_block or not self.typical
                 ):
@@ -162,6 +199,40 @@ class LengthSearch(Search):
                 f"Most tails from {skipped:,} elements on, which take the simulator "
                 "too many steps."
             )
+
+    def sweep_whole(self) -> bool:
+        """Long arrays, with every block, while that is quick. Whether all is well."""
+        if self.typical is None:
+            return True
+        work = (
+            self.typical.runs[0].journal.census.total() / self.typical.setup.sizes["n"]
+        )
+        for n in (n for n in _WHOLE if n * work <= _WHOLE_WORK and n > max(self.clean)):
+            try:
+                trial = self.run(self.case(n).setup, _ENDLESS_STEPS // 3)
+            except simulator.LimitExceeded:
+                break
+            if trial.too_long or not getattr(trial.error, "stuck", True):
+                break
+            if errors := [f for f in diagnose(trial) if f.severity == "error"]:
+                self.keep_large(self._just_long_enough(errors[0]))
+                return False
+            self.clean.append(n)
+        return True
+
+    def keep_large(self, finding: Finding) -> None:
+        """`keep`, for one that starts at a length past all the short ones."""
+        each = max(1, self.per_block // self.preset.launch(16, self.dtype).block.size)
+        units = 1, each, self.per_block
+        self.keep(as_overflow(finding, self.binaries, finding.length or 0, units))
+
+    def _just_long_enough(self, finding: Finding) -> Finding:
+        """The same kind of failure where its onset is, if a few blocks show that."""
+        with suppress(TooLong):
+            prober = Prober(self)
+            if sampled := prober.probe(finding.length or 0):
+                return prober.onset(max(self.clean), sampled)
+        return finding
 
     def sweep_values(self) -> None:
         """Awkward numbers, through the main path and through the tail."""
@@ -182,7 +253,7 @@ class LengthSearch(Search):
                 if finding.severity == "error" and (
                     finding.kind != "endless" or case.n <= longest
                 ):
-                    self.keep(self._alone(finding, case))
+                    self.keep(self._alone(finding, case, trial))
                     return
 
     def sweep_offsets(self) -> None:
@@ -241,12 +312,26 @@ class LengthSearch(Search):
 
         return bisect(probe, passing, finding)
 
-    def _alone(self, finding: Finding, case: Stretch) -> Finding:
-        """The same failure at the shortest length that its pair of values shows at."""
-        if finding.kind != "wrong-result" or finding.byte is None:
+    def _alone(self, finding: Finding, case: Stretch, trial: Trial) -> Finding:
+        """The same failure with the mildest values, and at the shortest length."""
+        if finding.kind != "wrong-result" or finding.byte is None or trial.error:
             return finding
-        pair = case.inputs(np.array([finding.byte // self.dtype.itemsize]))
-        return (
-            self._first_error(self.case(n, pair) for n in self.clean if n < case.n)
-            or finding
-        )
+
+        def wrong_in(trial: Trial) -> Array:
+            wrong = None if trial.error else trial.outputs[0].wrong
+            return (
+                np.zeros(trial.setup.sizes["n"], bool)
+                if wrong is None
+                else wrong.numpy()
+            )
+
+        def wrong_among(pattern: tuple[Array, ...]) -> Array:
+            count = len(pattern[0])
+            return wrong_in(self.attempt(self.case(count + -count % 64, pattern)))[
+                :count
+            ]
+
+        failing = case.inputs(np.flatnonzero(wrong_in(trial)))
+        lengths = [n for n in self.clean if n < case.n] + [case.n]
+        pair = mildest(failing, wrong_among)
+        return self._first_error(self.case(n, pair) for n in lengths) or finding

@@ -97,17 +97,20 @@ class Stretch(Hints):
         )
 
     def wrong(self, output: Output, at: tuple[int, ...]) -> tuple[str, str, bool]:
-        return self.explain(at[0], values.array(output.actual[at])[0])
+        assert output.expected is not None
+        return self.explain(at[0], output.actual[at], output.expected[at])
 
-    def explain(self, element: int, got: np.generic) -> tuple[str, str, bool]:
-        """`wrong`, for an element that holds `got`."""
+    def explain(
+        self, element: int, actual: Tensor, right: Tensor
+    ) -> tuple[str, str, bool]:
+        """`wrong`, for an element that holds `actual`."""
         operation = self.preset.operation
 
         def expected(index: Array) -> Tensor:
             return expected_of(operation, *map(values.tensor, self.inputs(index)))
 
         at = self.inputs(np.array([element]))
-        given, right = [x[0] for x in at], expected(np.array([element]))
+        given, got = [x[0] for x in at], values.array(actual)[0]
         is_add = operation.reference is ADD.reference
         shown = [show(values.tensor(x)) for x in at]
         formula = " + ".join(shown) if is_add else f"f({', '.join(shown)})"

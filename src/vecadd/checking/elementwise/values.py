@@ -73,10 +73,7 @@ def why_not(operation: Operation, inputs: Sequence[Any], right: Any, got: Any) -
     if any(0 < abs(x) < float(ml_dtypes.finfo(got.dtype).tiny) for x in numbers):
         return "A subnormal number is involved, and fast functions take those for zero."
     if not np.isfinite([*numbers, float(got)]).all():
-        return (
-            "An infinity or a NaN is involved. Look for a step that overflows, or for "
-            "a read of the output, which holds NaN before the kernel starts."
-        )
+        return "An infinity or a NaN is involved. Look for a step that overflows."
     if abs(float(got) - numbers[-1]) > 0.05 * max(map(abs, numbers)):
         return "Either the formula differs, or the accesses do not use the same index."
     if is_exact(operation):
@@ -118,12 +115,6 @@ def why_wrong(x: Any, y: Any, got: Any) -> str:
         return (
             "It is off only in its last digits, so it was rounded twice, or not to "
             "nearest. Add once, and convert with the _rn functions or plain casts."
-        )
-    if np.isnan(got):
-        return (
-            "The output, and shared memory, hold NaN before the kernel starts. So it "
-            "probably reads one of them before writing it, as `c[i] += …` does, or "
-            "shuffles from a lane that is not taking part."
         )
     for name, value in slips.items():
         if value == got:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vecadd.compiling import lexing
 from vecadd.compiling.errors import CompileError
-from vecadd.compiling.python_source import binds, needed, uses
+from vecadd.compiling.python_source import binds, needed, tree_of, uses
 from vecadd.kinds.cuda_cell import parse_cuda_line, split_cuda_cell
 from vecadd.kinds.cuda_kernel import CudaKernel
 
@@ -51,7 +51,7 @@ def _without_magics(cell: str) -> str:
 def _standing_alone(name: str, cell: str, others: list[str]) -> str:
     """The cell, less what tries the answer out, after what it needs of the rest."""
     try:
-        own = ast.parse(cell).body
+        own = tree_of(cell).body
     except SyntaxError:
         return cell  # the grade will say so
     used = needed(own, {name})
@@ -59,7 +59,7 @@ def _standing_alone(name: str, cell: str, others: list[str]) -> str:
     elsewhere: dict[str, ast.stmt] = {}  # the last definition of each name
     for other in others:
         with suppress(SyntaxError):
-            elsewhere |= {n: s for s in ast.parse(other).body for n in binds(s)}
+            elsewhere |= {n: s for s in tree_of(other).body for n in binds(s)}
     defined = {n for statement in own for n in binds(statement)}
     candidates = [s for n, s in elsewhere.items() if n not in defined]
     wanted = {n for statement in own for n in uses(statement)} - defined

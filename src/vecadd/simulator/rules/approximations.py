@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from vecadd.simulator.numbers import Array, finish, flush
+from vecadd.simulator.numbers import Array, finish, flush, raw
 from vecadd.simulator.rules.table import Meaning
 
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
@@ -19,7 +19,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
 }
 _MNEMONIC = re.compile(
-    rf"({'|'.join(_FUNCTIONS)})\.(?:approx|full)(\.ftz)?\.(f32|b?f16(?:x2)?)"
+    rf"({'|'.join(_FUNCTIONS)})\.(?:approx|full)(\.ftz)?\.(f32|f64|b?f16(?:x2)?)"
 )
 
 
@@ -35,4 +35,12 @@ def approximation(mnemonic: str) -> Meaning | None:
         wide = [(flush(x) if ftz else x).astype(np.float64) for x in operands]
         return finish(_FUNCTIONS[name](*wide).astype(operands[0].dtype), bool(ftz))
 
+    def coarsely(x: Array) -> Array:
+        """It takes and gives only the top half, for later steps to refine."""
+        result = compute((raw(x) >> 32 << 32).view(x.dtype))
+        top = np.where(np.isnan(result), 2**31 - 1, raw(result) >> 32)
+        return (top << 32).view(x.dtype)
+
+    if t == "f64" and ftz:
+        return Meaning(t, (t,), coarsely)
     return Meaning(t, (t,) * (2 if name == "div" else 1), compute)

@@ -6,6 +6,7 @@ from vecadd.simulator.errors import Refused
 from vecadd.simulator.numbers import (
     DTYPES,
     Array,
+    directed_sum,
     finish,
     flush,
     fused_multiply_add,
@@ -51,6 +52,15 @@ def _arithmetic(
         return finish(result, bool(ftz), bool(sat))
 
     return Meaning(t, (t,) * (3 if name == "fma" else 2), compute)
+
+
+@rule(r"(?P<name>add|sub)\.(?P<mode>r[zmp])\.f64")
+def _directed_sum(name: str, mode: str) -> Meaning:
+    return Meaning(
+        "f64",
+        ("f64",) * 2,
+        lambda x, y: directed_sum(x, y if name == "add" else -y, mode),
+    )
 
 
 @rule(

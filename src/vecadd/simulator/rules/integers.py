@@ -4,7 +4,7 @@ import numpy as np
 
 from vecadd.simulator.numbers import DTYPES, Array, bits_of, storage
 from vecadd.simulator.rules.table import BITS, INTEGER, UFUNCS, Meaning, rule
-from vecadd.simulator.variables import WINDOWS
+from vecadd.simulator.variables import RANK_SPACING, SPACING, WINDOWS
 
 _ANY = r"(?P<t>[bsu](?:16|32|64)|f32|f64)"
 _LOGIC = r"(?P<t>pred|b(?:16|32|64))"
@@ -15,10 +15,31 @@ def _move(t: str) -> Meaning:
     return Meaning(t, (t,), lambda x: x)
 
 
-@rule(r"cvta(?P<to>\.to)?\.(?P<space>global|const|shared|local)\.u64")
+@rule(
+    r"cvta(?P<to>\.to)?\.(?P<space>global|const|shared|local)(?:::cta|::cluster)?\.u64"
+)
 def _convert_address(space: str, to: str = "") -> Meaning:
     shift = WINDOWS.get(space, 0) * (-1 if to else 1)
     return Meaning("s64", ("s64",), lambda x: x + shift)
+
+
+@rule(r"isspacep\.(?P<space>global|shared|local)")
+def _is_in_space(space: str) -> Meaning:
+    def within(x: Array) -> Array:
+        inside = {k: abs(x - window) < SPACING // 2 for k, window in WINDOWS.items()}
+        found: Array = inside.get(space, ~inside["shared"] & ~inside["local"])
+        return found
+
+    return Meaning("pred", ("s64",), within)
+
+
+@rule(r"mapa(?:\.shared::cluster)?\.(?P<t>u32|u64)")
+def _map_to_rank(t: str) -> Meaning:
+    def moved(x: Array, rank: Array) -> Array:
+        own: Array = x - x % 2**31 // RANK_SPACING * RANK_SPACING
+        return own + (rank.astype(x.dtype) + 1) * RANK_SPACING
+
+    return Meaning(t, (t, "u32"), moved)
 
 
 @rule(rf"selp\.{_ANY}")
@@ -46,6 +67,31 @@ def _unary(name: str, t: str) -> Meaning:
 @rule(rf"mad\.lo\.{INTEGER}")
 def _multiply_add(t: str) -> Meaning:
     return Meaning(t, (t, t, t), lambda x, y, z: x * y + z)
+
+
+@rule(
+    r"(?P<name>add|sub)(?P<given>c)?(?P<kept>\.cc)\.(?P<t>[su]32)",
+    r"(?P<name>add|sub)(?P<given>c)\.(?P<t>[su]32)",
+    r"(?P<name>mad)(?P<given>c)?\.(?P<half>lo|hi)(?P<kept>\.cc)\.(?P<t>[su]32)",
+    r"(?P<name>mad)(?P<given>c)\.(?P<half>lo|hi)\.(?P<t>[su]32)",
+)
+def _with_carry(
+    name: str, t: str, given: str = "", kept: str = "", half: str = ""
+) -> Meaning:
+    def compute(*operands: Array) -> Array:
+        *factors, y, carry = (x.astype(np.int64) for x in operands)
+        x = (
+            factors[0] * factors[1] >> (32 if half == "hi" else 0)
+            if half
+            else factors[0]
+        )
+        total = UFUNCS["add" if half else name](
+            x % 2**32, y % 2**32 + carry * bool(given)
+        )
+        flag = total >> 32 & 1 if kept else carry
+        return (total % 2**32 | flag << 32).view(np.uint64)
+
+    return Meaning("b64", (t,) * (3 if half else 2) + ("u32",), compute, carries=True)
 
 
 @rule(r"(?P<name>mul|mad)\.wide\.(?P<t>[su](?:16|32))")

@@ -27,11 +27,15 @@ UFUNCS: dict[str, Callable[..., Array]] = {
 
 @dataclass(frozen=True)
 class Meaning:
-    """`function` takes arrays of the `sources` types and gives one of `result`."""
+    """`function` takes arrays of the `sources` types and gives one of `result`.
+
+    If it `carries`, its last source is the carry flag, and the top half of its result.
+    """
 
     result: str
     sources: tuple[str, ...]
     function: Callable[..., Array]
+    carries: bool = False
 
 
 Rule = Callable[..., Meaning]

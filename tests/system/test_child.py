@@ -1,4 +1,4 @@
-from vecadd.launching.child import run_python
+from vecadd.system.child import run_python
 
 
 def test_a_child_that_hangs_is_ended():

@@ -1,0 +1,67 @@
+"""Keeps one child process for NVRTC, and holds each compilation to the limits."""
+
+import atexit
+import os
+import threading
+from pathlib import Path
+
+from vecadd.compiling.errors import CompileError, CompileLimit
+from vecadd.system.child import Child, Lost
+from vecadd.system.progress import ticking
+
+MOST_SECONDS, MOST_BYTES = 30, 2**31
+_CAUSES = "Look for a macro, a template or an unrolled loop that multiplies the code."
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.turn = threading.Lock()
+        self.child: Child | None = None
+
+    def stop(self) -> None:
+        if self.child:
+            self.child.stop()
+        self.child = None
+
+
+_workers: dict[int, _Worker] = {}  # by process: a fork must not share its parent's
+atexit.register(lambda: _workers.pop(os.getpid(), _Worker()).stop())
+
+
+def compile_apart(
+    names: list[bytes], texts: list[bytes], expression: bytes, options: list[bytes]
+) -> tuple[str, str, bytes]:
+    """`nvrtc_child.compiled`."""
+    worker, name = _workers.setdefault(os.getpid(), _Worker()), names[0].decode()
+    with worker.turn:
+        try:
+            if worker.child is None:
+                script = Path(__file__).with_name("nvrtc_child.py")
+                worker.child = Child([str(script), str(MOST_BYTES)])
+            worker.child.send((MOST_SECONDS, names, texts, expression, options))
+            answer = _awaited(worker.child, name)
+        except BaseException:  # Ctrl-C too
+            worker.stop()
+            raise
+    if isinstance(answer, str):
+        raise CompileError(answer)
+    return answer
+
+
+def _awaited(child: Child, name: str) -> tuple[str, str, bytes] | str:
+    with ticking(f"compiling {name}", " s") as tick:
+        for _ in range(MOST_SECONDS):
+            try:
+                answer: tuple[str, str, bytes] | str = child.receive(1)
+                return answer
+            except Lost as lost:
+                if not lost.timed_out:
+                    last = child.finish(1)[1].strip().rpartition("\n")[2]
+                    raise CompileLimit(
+                        f"the compiler died on {name}. It may take "
+                        f"{MOST_BYTES >> 30} GiB of memory. {_CAUSES} {last}".strip()
+                    ) from None
+            tick()
+    raise CompileLimit(
+        f"{name} is still compiling at the limit of {MOST_SECONDS} s. {_CAUSES}"
+    )

@@ -1,0 +1,95 @@
+"""`atom` and `red`. Threads that aim at one address take turns, lowest first."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from vecadd.simulator.batch import Batch
+from vecadd.simulator.numbers import DTYPES, Array, bits_of, finish, flush
+from vecadd.simulator.ptx import Instruction
+from vecadd.simulator.registers import Active
+from vecadd.simulator.rules.table import UFUNCS
+from vecadd.simulator.transfers import QUALIFIER, SPACE, space_named
+
+ATOMIC = re.compile(
+    rf"(?:atom|red){SPACE}\.(?P<name>add|min|max|and|or|xor|exch|cas|inc|dec)"
+    rf"(?:{QUALIFIER}|\.noftz|\.v[248])*"
+    r"\.(?P<t>[bsu](?:16|32|64)|b?f16(?:x2)?|f32|f64)"
+)
+
+
+def atomic(
+    batch: Batch,
+    instruction: Instruction,
+    active: Active,
+    space: str | None,
+    name: str,
+    t: str,
+) -> None:
+    """On one value, or on a vector of them."""
+    returns = instruction.mnemonic.startswith("atom")
+    target, address, *given = (() if returns else ("_",)) + instruction.operands
+    given = given[: 2 if name == "cas" else 1]
+    parts = [each.strip("{}").split(",") for each in given]
+    width = len(parts[0]) * bits_of(t) // 8
+    access = batch.access(
+        instruction, "load", space_named(space), width, address, active
+    )
+    access, count = replace(access, atomic=True), len(access.threads)
+    operands = [
+        np.hstack([batch.registers.read(p, t, active).reshape(count, -1) for p in each])
+        for each in parts
+    ]
+    old = np.ascontiguousarray(batch.load(access)).view(DTYPES[t])
+    cells = batch.cells(access)
+    order = np.argsort(cells, kind="stable")
+    starts = np.flatnonzero(np.diff(cells[order], prepend=cells[order[0]] - 1))
+    # In global memory, alone of all the atomic adds, that of floats drops subnormals.
+    name = "add.ftz" if (name, t) == ("add", "f32") and cells[0] >= 0 else name
+    new = np.empty_like(old)
+    old[order], new[order] = _in_turn(
+        name, starts, old[order], [x[order] for x in operands]
+    )
+    batch.store(access, new)  # of those at one address, the last one's stays
+    targets = target.strip("{}").split(",")
+    for each, column in zip(targets, np.hsplit(old, len(targets)), strict=True):
+        batch.registers.write(each, t, active, column.ravel())
+
+
+def _in_turn(
+    name: str, starts: Array, old: Array, operands: list[Array]
+) -> tuple[Array, Array]:
+    """What each thread finds and leaves. From one start to the next is one place."""
+    new, ends = np.empty_like(old), np.append(starts[1:], len(old))
+    ufunc: Any = UFUNCS.get(name.removesuffix(".ftz"))
+    if ufunc and len(starts) < (ends - starts).max():  # few places, long queues
+        for start, end in zip(starts, ends, strict=True):
+            queue = np.concatenate([old[start : start + 1], operands[0][start:end]])
+            totals = ufunc.accumulate(queue, dtype=old.dtype)
+            old[start:end], new[start:end] = totals[:-1], totals[1:]
+        # Unless a NaN or a subnormal came up, that is just what taking turns gives.
+        if np.array_equal(new, _updated(name, old, *operands)):
+            return old, new
+    while len(starts):
+        new[starts] = _updated(name, old[starts], *(x[starts] for x in operands))
+        more = starts + 1 < ends
+        starts, ends = starts[more] + 1, ends[more]
+        old[starts] = new[starts - 1]
+    return old, new
+
+
+def _updated(name: str, old: Array, x: Array, *more: Array) -> Array:
+    if name == "exch":
+        return x
+    if name == "cas":
+        return np.where(old == x, more[0], old)
+    if name == "inc":
+        return np.where(old >= x, 0, old + 1)
+    if name == "dec":
+        return np.where((old == 0) | (old > x), x, old - 1)
+    if name == "add.ftz":
+        return finish(flush(old) + flush(x), flush_to_zero=True)
+    result = UFUNCS[name](old, x)
+    return result if old.dtype.kind in "iu" else finish(result)

@@ -1,0 +1,112 @@
+"""What can be told of a program from its branches alone, without running it."""
+
+import re
+from functools import cached_property, lru_cache
+from itertools import pairwise
+
+from vecadd.simulator.ptx import Instruction, Program
+
+_NAME = re.compile(r"[%\w$]+")
+# The first operand of any other instruction is what it sets.
+_SETS_NOTHING = re.compile(r"bra|nanosleep|call|bar(rier)?\.(?!.*red)|cp\.")
+_WATCHES = re.compile(r"atom\.|ld\S*\.(volatile|relaxed|acquire|cv)\.")
+_STORES = re.compile(r"st\.(?!local)")
+
+
+class Flow:
+    """Of `program`. A place in it is the number of an instruction."""
+
+    def __init__(self, program: Program) -> None:
+        self._program, self._code = program, program.instructions
+        self._onward: dict[int, set[int]] = {}
+        jumps = ((k, i) for k, i in enumerate(self._code) if i.mnemonic == "bra")
+        self._targets = {k: program.labels[i.operands[0]] for k, i in jumps}
+
+    def onward(self, place: int) -> set[int]:
+        """The places that a thread may come to after that one."""
+        if place not in self._onward:
+            seen, unseen = set(), self._next(place)
+            while unseen:
+                if (k := unseen.pop()) not in seen:
+                    seen.add(k)
+                    unseen += self._next(k)
+            self._onward[place] = seen
+        return self._onward[place]
+
+    @cached_property
+    def spins(self) -> dict[int, list[Instruction]]:
+        """The loops that may be waiting for another thread, by their last branch."""
+        watching = [k for k, i in enumerate(self._code) if _WATCHES.match(i.mnemonic)]
+        return {
+            end: list(self._code[start:end])
+            for end, start in self._targets.items()
+            if any(start <= k < end for k in watching)
+        }
+
+    @cached_property
+    def polls(self) -> set[Instruction]:
+        """The reads in loops that only wait, with any copies that were peeled."""
+        lines = {
+            (i.mnemonic, i.line)
+            for loop in self.spins.values()
+            if not any(_STORES.match(i.mnemonic) for i in loop)
+            for i in loop
+            if _WATCHES.match(i.mnemonic)
+        }
+        return {i for i in self._code if (i.mnemonic, i.line) in lines}
+
+    @cached_property
+    def heeded(self) -> set[Instruction]:
+        """The atomics and volatile loads whose values are read by some instruction."""
+        read = {name for i in self._code for name in _names_in(i)[1]}
+        watching = (i for i in self._code if _WATCHES.match(i.mnemonic))
+        return {i for i in watching if _names_in(i)[0] & read}
+
+    @cached_property
+    def unset(self) -> set[str]:
+        """The registers that some path reads before it has set them."""
+        bits = {name: k for k, name in enumerate(self._program.registers)}
+
+        def named(names: set[str]) -> int:
+            return sum(1 << bits[name] for name in names if name in bits)
+
+        # Each run of instructions without a branch reads some first, and sets some.
+        starts = {0, *self._targets.values()}
+        starts |= {k + 1 for k in range(len(self._code)) if self._next(k) != [k + 1]}
+        edges = sorted(starts | {len(self._code)})
+        runs = []
+        for start, end in pairwise(edges):
+            reads = sets = 0
+            for i in self._code[start:end]:
+                targets, sources = _names_in(i)
+                reads |= named(sources) & ~sets
+                sets |= 0 if i.guard else named(targets)
+            runs.append((start, reads, sets, self._next(end - 1)))
+        live, changed = dict.fromkeys(edges, 0), True
+        while changed:
+            changed = False
+            for start, reads, sets, following in reversed(runs):
+                for k in following:
+                    reads |= live[k] & ~sets
+                changed |= reads != live[start]
+                live[start] = reads
+        return {name for name, k in bits.items() if live[0] >> k & 1}
+
+    def _next(self, place: int) -> list[int]:
+        instruction = self._code[place]
+        if place in self._targets:
+            return [self._targets[place]] + [place + 1] * bool(instruction.guard)
+        ends = instruction.mnemonic in ("ret", "exit", "trap") and not instruction.guard
+        return [] if ends else [place + 1]
+
+
+def _names_in(instruction: Instruction) -> tuple[set[str], set[str]]:
+    """Those that it sets, and those that it reads."""
+    operands = instruction.operands or ("[",)
+    own = not (operands[0][0] == "[" or _SETS_NOTHING.match(instruction.mnemonic))
+    parts = operands[:own], (instruction.guard or "", *operands[own:])
+    targets, sources = (set(_NAME.findall(" ".join(each))) for each in parts)
+    return targets, sources
+
+
+flow_of = lru_cache(maxsize=256)(Flow)

@@ -1,0 +1,92 @@
+"""What a launch did besides its accesses: how it kept order, and what it misused."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from vecadd.simulator.numbers import Array
+from vecadd.simulator.ptx import Instruction
+
+WARP = 32
+MOST_PRINTED = 1000  # calls of printf that are kept, in one launch
+
+Cause = Literal["mask", "stranded", "parted", "skipped", "returned", "count", "remote"]
+Source = Literal["shared", "local", "register", "global", "copy", "lane"]
+
+
+def warp_of(threads: Array, block: int) -> tuple[Array, Array]:
+    """Each thread's warp, numbered as if every block had 32, and its lane."""
+    blocks, within = threads // block, threads % block
+    return blocks * WARP + within // WARP, within % WARP
+
+
+@dataclass(frozen=True)
+class Sync:
+    """Threads that met at `time`, with a row for each of their `warps`.
+
+    The lanes in a row's mask hand all that they did up to `since` to each row of the
+    same group that `waits`. It is `wide` if a group may have several warps.
+    """
+
+    time: int
+    warps: Array
+    masks: Array
+    groups: Array
+    since: Array
+    waits: Array
+    wide: bool = True
+
+
+class Mark(NamedTuple):
+    """`threads` ran a fence, or the wait of a dependent launch."""
+
+    time: int
+    instruction: Instruction
+    threads: Array
+
+
+class Misuse(NamedTuple):
+    """`thread` did `what`, to which PTX gives no meaning. The launch carried on."""
+
+    cause: Cause
+    what: str
+    instruction: Instruction
+    thread: int
+
+
+class Undefined(NamedTuple):
+    """`thread` read what nothing had written: `byte` of `name`, if it is memory."""
+
+    source: Source
+    instruction: Instruction
+    thread: int
+    name: str = ""
+    byte: int | None = None
+
+
+@dataclass
+class Journal:
+    """Filled in as a launch runs. `time` counts steps, and `blocks` are its batches.
+
+    `census` counts the threads that reach each mnemonic. Of the `misuses` and the
+    `undefined` reads, each instruction's first is kept. `dropped` counts the calls of
+    printf after those that were `printed`.
+    """
+
+    time: int = 0
+    blocks: list[Array] = field(default_factory=list)
+    census: Counter[str] = field(default_factory=Counter)
+    syncs: list[Sync] = field(default_factory=list)
+    fences: list[Mark] = field(default_factory=list)
+    waits: list[Mark] = field(default_factory=list)
+    misuses: dict[tuple[Instruction, Cause], Misuse] = field(default_factory=dict)
+    undefined: dict[Instruction, Undefined] = field(default_factory=dict)
+    printed: list[str] = field(default_factory=list)
+    dropped: int = 0
+
+    @property
+    def output(self) -> str:
+        """All that it printed, and a line about any more."""
+        more = f"({self.dropped:,} more calls of printf in this launch are not shown)\n"
+        text = "".join(self.printed)
+        return text.rstrip("\n") + "\n" + more if self.dropped else text

@@ -1,0 +1,123 @@
+"""Chooses which threads of a batch go next.
+
+Those with the lowest program counter go first, so threads that a branch parted meet
+again where their paths join, as the lanes of a warp do. Only when none can run are
+those let go that wait: first for their warp, and then at a barrier or in a spin.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from vecadd.simulator import barriers, warps
+from vecadd.simulator.batch import Batch
+from vecadd.simulator.execute import execute
+from vecadd.simulator.numbers import Array
+from vecadd.simulator.ptx import Instruction
+from vecadd.simulator.registers import active_among
+
+Queue = dict[int, Array]  # threads, by their program counter
+Step = tuple[Instruction, Array]
+
+
+class Schedule:
+    """The threads of `batch`, each in one queue until it returns."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch, self._code = batch, batch.program.instructions
+        self._barriers = barriers.Barriers(batch)
+        self._ready: Queue = {0: np.arange(len(batch.alive))}
+        self._meeting: Queue = {}
+        self._held: Queue = {}
+        self._spinning: Queue = {}
+        self._turning: dict[int, int] = {}  # how many last took each spin's branch
+
+    @property
+    def places(self) -> list[dict[int, int]]:
+        """How many threads are at each place."""
+        queues = self._ready, self._meeting, self._held, self._spinning
+        return [{k: len(threads) for k, threads in each.items()} for each in queues]
+
+    def steps(self) -> Iterator[Step]:
+        """Run them, yielding each instruction and the threads that reached it."""
+        while self._ready or self._meeting or self._held or self._spinning:
+            self._batch.journal.time += 1
+            if not self._ready:
+                self._let_go()
+                continue
+            counter = min(self._ready)
+            threads = self._ready.pop(counter)
+            instruction = self._batch.instruction = self._code[counter]
+            yield instruction, threads
+            self._step(counter, instruction, threads)
+        self._barriers.finish()
+
+    def _step(self, counter: int, instruction: Instruction, threads: Array) -> None:
+        batch, mnemonic = self._batch, instruction.mnemonic
+        taking, skipping = threads, threads[:0]
+        if instruction.guard:
+            active = active_among(threads)
+            guard = batch.registers.read(instruction.guard, "pred", active)
+            taking, skipping = threads[guard], threads[~guard]
+        if not len(taking):
+            pass
+        elif mnemonic == "bra":
+            self._branch(counter, batch.program.labels[instruction.operands[0]], taking)
+        elif mnemonic in ("ret", "exit"):
+            batch.alive[taking] = False
+        elif warps.is_meeting(mnemonic):
+            _send(self._meeting, taking, counter)
+        elif barriers.is_barrier(mnemonic):
+            if self._barriers.reach(instruction, taking):
+                _send(self._held, taking, counter)
+            else:
+                skipping = threads
+        else:
+            execute(batch, instruction, active_among(taking))
+            self._barriers.follow(counter, instruction, taking)
+            skipping = threads
+        _send(self._ready, skipping, counter + 1)
+
+    def _branch(self, counter: int, target: int, threads: Array) -> None:
+        """A loop that none has left since its last turn may need the others to run."""
+        queue = self._ready
+        if counter in self._batch.flow.spins:
+            if self._turning.get(counter) == len(threads):
+                queue = self._spinning
+            self._turning[counter] = len(threads)
+        _send(queue, threads, target)
+
+    def _let_go(self) -> None:
+        if self._meeting and self._pass(
+            self._meeting, warps.meet(self._batch, self._meeting)
+        ):
+            return
+        if self._held:
+            self._pass(self._held, self._barriers.release(self._held))
+        for counter, threads in self._spinning.items():
+            _send(self._ready, threads, counter)
+        self._spinning = {}
+        if self._ready:
+            return
+        # Each waits for another. That is noted, and they go on as if all had come.
+        if self._meeting:
+            self._pass(
+                self._meeting, warps.meet(self._batch, self._meeting, force=True)
+            )
+        else:
+            self._pass(self._held, self._barriers.release(self._held, force=True))
+
+    def _pass(self, queue: Queue, passing: Queue) -> bool:
+        for counter, threads in passing.items():
+            waiting = queue.pop(counter)
+            if len(threads) < len(waiting):
+                queue[counter] = np.setdiff1d(waiting, threads, assume_unique=True)
+            _send(self._ready, threads, counter + 1)
+        return bool(passing)
+
+
+def _send(queue: Queue, threads: Array, counter: int) -> None:
+    if len(threads):
+        if counter in queue:
+            threads = np.sort(np.concatenate([queue[counter], threads]), kind="stable")
+        queue[counter] = threads
