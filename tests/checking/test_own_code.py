@@ -6,7 +6,7 @@ from helpers import own_code
 
 import vecadd
 
-NAMES = "rms_norm", "transpose", "dot", "momentum", "tuned"
+NAMES = "rms_norm", "transpose", "dot", "momentum", "tuned", "last_block"
 
 
 def check(case, **options):
@@ -25,6 +25,23 @@ def test_right_code_passes_and_the_report_says_what_was_tried(name):
 
 # The file, the edit, the one error, whether that needs a reference, and its words.
 BUGS = [
+    ("last_block", "    __threadfence();\n", "", "race", False, "of sums"),
+    (
+        "last_block",
+        "Inc(&done, gridDim.x - 1)",
+        "Add(&done, 1)",
+        "wrong-result",
+        True,
+        "after the same call",
+    ),
+    (
+        "last_block",
+        "  if (threadIdx.x == 0) sum = 0;\n",
+        "",
+        "uninitialised",
+        False,
+        "of shared memory",
+    ),
     ("rms_norm", "  __syncthreads();\n", "", "race", False, "of shared memory"),
     ("rms_norm", "64, 8]", "64, 4]", "out-of-bounds", False, "rms_norm[1, 64, 4]"),
     ("rms_norm", "/ cols + eps", "/ (cols + 1) + eps", "wrong-result", True, "of y"),
@@ -49,8 +66,8 @@ BUGS = [
         "thread (1, 0)",
     ),
     ("dot", "atomicAdd(out, ", "*out += (", "race", False, "total[1, 128] (launch 2)"),
-    ("dot", "x.new_zeros", "x.new_empty", "unwritten", False, "nothing wrote"),
-    ("dot", "partial[4, 32]", "partial[3, 32]", "wrong-result", True, "is nan"),
+    ("dot", "x.new_zeros", "x.new_empty", "uninitialised", False, "of out"),
+    ("dot", "partial[4, 32]", "partial[3, 32]", "uninitialised", True, "of sums"),
     (
         "dot",
         "i += gridDim.x * 32l",
@@ -157,7 +174,7 @@ def test_a_small_terms_constant_may_be_rounded_to_float32():
     assert check(case, reference=reference, sizes=[{"n": 999}]).passed
 
 
-def test_a_hand_over_between_blocks_is_left_unchecked_and_said_to_be():
+def test_a_hand_over_between_blocks_is_no_race():
     kernel = vecadd.CudaKernel("""
     __global__ void last(const float* x, volatile float* parts, int* done, float* y) {
       parts[blockIdx.x] = x[blockIdx.x];
@@ -165,8 +182,9 @@ def test_a_hand_over_between_blocks_is_left_unchecked_and_said_to_be():
       if (atomicAdd(done, 1) == 1) *y = parts[0] + parts[1];
     }""")
     inputs = torch.ones(2), torch.zeros(2), torch.zeros(1).int(), torch.zeros(1)
-    report = vecadd.check(kernel[2, 1], inputs=inputs)
-    assert report.passed and "Races between blocks" in report.unchecked[-1]
+    assert vecadd.check(kernel[2, 1], inputs=inputs).passed
+    hasty = vecadd.CudaKernel(kernel.source.replace("__threadfence();", ""))
+    assert [f.kind for f in vecadd.check(hasty[2, 1], inputs=inputs).errors] == ["race"]
 
 
 def test_poison_is_a_result_like_any_other():

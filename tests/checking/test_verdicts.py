@@ -1,65 +1,41 @@
 """Wrong kernels get the right errors, and right ones pass, however they are written."""
 
-import re
-from pathlib import Path
-
 import pytest
 import torch
+from checking.cases import cases
 from helpers import cuda
 
 import vecadd
 from vecadd.kernels import LADDER
-from vecadd.kinds.loading import load_kernel
-
-HEADING = re.compile(
-    r"^(?://|#) (?P<kinds>[a-z -]+?)(?: at (?P<length>\d+))?(?:: (?P<launch>.*))?\n"
-    r"(?:__global__ void|@triton.jit\ndef) (?P<name>\w+)(?P<body>(?s:.*?))(?:\n\n|\Z)",
-    re.MULTILINE,
-)
 
 
-def cases(file, right):
-    path = Path(__file__).with_name("kernels") / file
-    found = list(HEADING.finditer(text := path.read_text()))
-    helpers = file.endswith(".py")
-    assert len(found) == len(re.findall("__global__|@triton.jit", text)) - helpers
-    chosen = [m for m in found if not helpers or (m["kinds"] == "none") == right]
-    return [pytest.param(path, match, id=match["name"]) for match in chosen]
-
-
-WRONG = cases("wrong.cu", right=False) + cases("tritons.py", right=False)
-RIGHT = cases("right.cu", right=True) + cases("tritons.py", right=True)
-
-
-def kernel_of(path, case):
-    launch = dict(word.split("=") for word in (case["launch"] or "").split())
-    return load_kernel(
-        path, name=case["name"], **{k: int(v) for k, v in launch.items()}
+def every(right):
+    return pytest.mark.parametrize(
+        "case", cases(right), ids=lambda case: case.heading["name"]
     )
 
 
-@pytest.mark.parametrize(("path", "case"), WRONG)
-def test_a_wrong_kernel_gets_one_error_for_each_cause(path, case, monkeypatch):
+@every(right=False)
+def test_a_wrong_kernel_gets_one_error_for_each_cause(case, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    report = vecadd.check(kernel_of(path, case))
+    report, heading = vecadd.check(case.kernel()), case.heading
     assert not report.passed
-    assert [f.kind for f in report.errors] == case["kinds"].split(), report
+    assert [f.kind for f in report.errors] == heading["kinds"].split(), report
     first = report.errors[0]
-    assert first.length == int(case["length"] or first.length), report
+    assert first.length == int(heading["length"]), report
     assert first.thread is not None and first.why
     assert f"With n = {first.length:,}, " in first.message
-    if "<-" in case["body"]:
-        marked = case.start("body") + case["body"].index("<-")
-        assert first.line == case.string.count("\n", 0, marked) + 1, report
+    if "<-" in heading["body"]:
+        marked = heading.start("body") + heading["body"].index("<-")
+        assert first.line == heading.string.count("\n", 0, marked) + 1, report
 
 
-@pytest.mark.parametrize(("path", "case"), RIGHT)
-def test_a_right_kernel_passes(path, case):
-    report = vecadd.check(kernel_of(path, case))
+@every(right=True)
+def test_a_right_kernel_passes(case):
+    report = vecadd.check(case.kernel())
     assert report.passed, report
-    assert (" ".join(sorted(f.kind for f in report.findings)) or "none") == case[
-        "kinds"
-    ], report
+    kinds = " ".join(sorted(f.kind for f in report.findings)) or "none"
+    assert kinds == case.heading["kinds"], report
     assert not [text for text in report.unchecked if "no rule" in text]
 
 

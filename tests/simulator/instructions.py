@@ -45,6 +45,11 @@ def _mnemonics():
         itertools.product(["cvt"], _MODES, ["i.ftz", "i.sat"], types, types),
         itertools.product(["cvt.rn.satfinite"], _FLOAT8, types),
         itertools.product(["cvt.rn.f16x2"], _FLOAT8),
+        itertools.product(
+            ["add.cc", "addc", "addc.cc", "sub.cc", "subc", "subc.cc"], types
+        ),
+        itertools.product(["mad"], ["", "c"], [".lo.cc", ".hi.cc"], types),
+        itertools.product(["madc"], [".lo", ".hi"], types),
     )
     return [name for name in map("".join, spellings) if meaning(name)]
 
@@ -55,6 +60,13 @@ def _cases():
     for name in _mnemonics():
         op = meaning(name)
         operands = [f"x{k}" for k in range(len(op.sources))]
+        if op.carries:  # the last sets the flag, and the result's top half shows it
+            text = f".reg .b32 lo, hi; add.cc.u32 lo, {operands[-1]}, 0x80000000; "
+            text += f"{name} lo, {', '.join(operands[:-1])}; addc.u32 hi, 0, 0; "
+            if name.startswith("sub"):  # a borrow is defined only among subtractions
+                text = text.replace("add.cc", "sub.cc").replace("addc", "subc")
+            cases[name] = "b64", op.sources, text + "mov.b64 d, {lo, hi};"
+            continue
         if name == "lop3.b32":
             operands[3] = "0xCA"
         cases[name] = op.result, op.sources, f"{name} d, {', '.join(operands)};"
@@ -88,6 +100,11 @@ def _cases():
         cases[name] = t, (t,), f"{name} d, x0, -1;"
     for t in ("b32", "b64"):
         cases[f"match.any.sync.{t}"] = "b32", (t,), f"match.any.sync.{t} d, x0, -1;"
+        text = f"shr.{t} x0, x0, {bits_of(t) - 1}; match.all.sync.{t} d, x0, -1;"
+        cases[f"match.all.sync.{t}"] = "b32", (t,), text
+    for mode, t in (("popc", "u32"), ("and", "pred"), ("or", "pred")):
+        name = f"bar.red.{mode}.{t}"
+        cases[name] = t, ("pred",), f"{name} d, 0, x0;"
     for test in ("eq", "lt", "le", "gt", "ge"):
         cases[f"mov.lanemask_{test}"] = "b32", ("b32",), f"mov.u32 d, %lanemask_{test};"
     cases["activemask.b32"] = "b32", ("b32",), "activemask.b32 d;"
@@ -99,6 +116,19 @@ def _cases():
         raw, operands = f"b{bits_of(t)}", "x1, x2" if "cas" in atomic else "x1"
         text = f"st.global.{raw} [out], x0; {name} d, [out], {operands};"
         cases[name] = t, (t,) * 3, text + f" ld.global.{raw} d, [out];"
+        text = f"st.shared.{raw} [word], x0; {name} d, [word], {operands};"
+        cases[name.replace("global", "shared")] = (
+            t,
+            (t,) * 3,
+            (
+                "mov.u32 word, %tid.x; .reg .b32 base; mov.u32 base, room; mad.lo.u32 "
+                "word, word, 8, base;"
+                f"{text.replace('global', 'shared')} ld.shared.{raw} d, [word];"
+            ),
+        )
+    text = ".reg .f32 p, q; st.global.v2.b32 [out], {x0, x1};"
+    text += " atom.global.add.v2.f32 {p, q}, [out], {x2, x0}; ld.global.b64 d, [out];"
+    cases["atom.global.add.v2.f32"] = "b64", ("f32",) * 3, text
     return cases
 
 
@@ -175,10 +205,11 @@ def ptx_of(name):
     if result == "pred":
         store = "selp.b32 word, 1, 0, d; st.global.b32 [out], word;"
     body = "\n".join([*lines, declaration, text, store])
-    return f""".version 8.0
+    return f""".version 8.1
 .target sm_90
 .address_size 64
 .visible .entry test(.param .u64 a, .param .u64 b, .param .u64 c, .param .u64 n) {{
+.shared .align 8 .b8 room[{8 * LANES}];
 .reg .b64 in, out; .reg .b32 word;
 ld.param.u64 in, [a]; ld.param.u64 out, [c]; mov.u32 word, %tid.x;
 mad.wide.u32 in, word, 8, in; mad.wide.u32 out, word, 8, out;

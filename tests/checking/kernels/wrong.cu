@@ -19,7 +19,7 @@ __global__ void subtracts(ARGS) {
   if (THREAD < n) c[THREAD] = a[THREAD] - b[THREAD];  // <-
 }
 
-// wrong-result at 1
+// uninitialised at 1
 __global__ void accumulates(ARGS) {
   if (THREAD < n) c[THREAD] += a[THREAD] + b[THREAD];  // <-
 }
@@ -33,7 +33,7 @@ __global__ void loses_negative_zero(ARGS) {
   c[THREAD] = sum;  // <-
 }
 
-// wrong-result
+// wrong-result at 1
 __global__ void truncates(ARGS) {
   long long i = THREAD;
   if (i < n) c[i] = __float2half_rz((float)a[i] + (float)b[i]);  // <-
@@ -54,7 +54,7 @@ __global__ void flushes_subnormals(ARGS) {
   c[i] = __ushort_as_half(z);  // <-
 }
 
-// wrong-result
+// wrong-result at 20
 __global__ void rounds_ties_away(ARGS) {
   long long i = THREAD;
   if (i < n) c[i] = __double2half(((double)(float)a[i] + (float)b[i]) * (1 + 1e-12));
@@ -226,7 +226,7 @@ __global__ void short_index(ARGS) {
   if (i < n) c[i] = a[i] + b[i];  // <-
 }
 
-// index-overflow
+// index-overflow at 16777218
 __global__ void float_index(ARGS) {
   long long i = (float)blockIdx.x * blockDim.x + threadIdx.x;
   if (i < n) c[i] = a[i] + b[i];  // <-
@@ -251,12 +251,12 @@ __global__ void multiplies_by_8_too_early(ARGS) {
   else for (; i < n; i++) c[i] = a[i] + b[i];
 }
 
-// index-overflow: grid=132
+// index-overflow at 4294968320: grid=132
 __global__ void unsigned_loop(ARGS) {
   for (unsigned i = THREAD; i < n; i += gridDim.x * blockDim.x) c[i] = a[i] + b[i];  // <-
 }
 
-// index-overflow: grid=132
+// index-overflow at 2147483649: grid=132
 __global__ void int_loop(ARGS) {
   for (int i = THREAD; i < n; i += gridDim.x * blockDim.x) c[i] = a[i] + b[i];  // <-
 }
@@ -337,7 +337,7 @@ __global__ void unrolled_loop_with_a_wrong_index(ARGS) {
   for (; i < n; i += step) c[i] = a[i] + b[i];
 }
 
-// index-overflow: grid=132
+// index-overflow at 2163876529: grid=132
 __global__ void int_start_of_a_chunk(ARGS) {
   long long each = (n + gridDim.x - 1) / gridDim.x, end = min(n, (blockIdx.x + 1) * each);
   int start = blockIdx.x * each;

@@ -88,7 +88,8 @@ def assumed_launch(kernel: Kernel, launch: Launch | None) -> str:
         return f"A launch of {blocks} programs, with a BLOCK of {preset.per_block:,}."
     if grid is not None:
         blocks = "a resident grid of" if grid == "resident" else f"{grid:,}"
-    text = f"A launch of {blocks} blocks of {kernel.block:,} threads"
+    text = f"A launch of {blocks} block{'s' * (grid != 1)} of {kernel.block:,} thread"
+    text += "s" * (kernel.block != 1)
     if kernel.shared_bytes:
         text += f" and {kernel.shared_bytes:,} bytes of dynamic shared memory"
     if launch and re.search(r"%(tid|ctaid)\.[yz]", launch.binary.ptx):

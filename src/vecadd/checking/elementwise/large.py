@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from vecadd.checking.diagnosis import diagnose, has_error
+from vecadd.checking.diagnosis import diagnose
 from vecadd.checking.elementwise.probing import Prober, TooLong
 from vecadd.checking.overflow import OUTGROWN
 from vecadd.display.report import Finding
@@ -89,6 +89,7 @@ def _skip_to_the_last(
             return search.keep_large(prober.onset(passing, finding))
     with suppress(TooLong):
         if (wide := _enlarged(search)) and (finding := Prober(search, wide).probe(n)):
+            finding = Prober(search, wide).probe(min(n, 2**31 + 1)) or finding
             what = f"on a grid enlarged so that the loop gets that far, {finding.what}"
             search.keep(
                 replace(finding, kind="index-overflow", what=what, why=OUTGROWN)
@@ -109,9 +110,10 @@ def _enlarged(search: "LengthSearch") -> Preset | None:
             search.kernel.replace(grid=grid + -grid % launch.binary.cluster.x)
         )
 
+    trials = (search.attempt(replace(case, preset=on(g))) for g in (2, 3, 7))
+    # Blocks that repeat one another's work get the right sums, and only a warning.
     if any(
-        has_error(diagnose(search.attempt(replace(case, preset=on(g)))))
-        for g in (2, 3, 7)
+        f.severity == "error" or f.kind == "race" for t in trials for f in diagnose(t)
     ):
         return None
     return on(_MANY_THREADS // launch.block.size)

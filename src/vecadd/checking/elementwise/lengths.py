@@ -55,10 +55,8 @@ class LengthSearch(Search):
         self.typical: Trial | None = None  # a clean trial of whole blocks
         self._is_cuda = isinstance(self.preset, CudaPreset)
         self._names: list[str] = []
-        self._cost = (
-            1000,
-            1000 * _STEPS_AN_ELEMENT // _TIMES_EXPECTED,
-        )  # elements, steps
+        # The elements and the steps of the last clean trial.
+        self._cost = 1000, 1000 * _STEPS_AN_ELEMENT // _TIMES_EXPECTED
         self.judged = True
 
     def simulate(self) -> None:
@@ -223,8 +221,11 @@ class LengthSearch(Search):
     def keep_large(self, finding: Finding) -> None:
         """`keep`, for one that starts at a length past all the short ones."""
         each = max(1, self.per_block // self.preset.launch(16, self.dtype).block.size)
-        units = 1, each, self.per_block
-        self.keep(as_overflow(finding, self.binaries, finding.length or 0, units))
+        n = finding.length or 0
+        with suppress(TooLong, DoesNotFit):  # what has overflowed does not recover
+            if not Prober(self).probe(n + 2 * self.per_block + 1):
+                return self.keep(finding)
+        self.keep(as_overflow(finding, self.binaries, n, (1, each, self.per_block)))
 
     def _just_long_enough(self, finding: Finding) -> Finding:
         """The same kind of failure where its onset is, if a few blocks show that."""
