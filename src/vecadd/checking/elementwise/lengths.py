@@ -259,25 +259,37 @@ class LengthSearch(Search):
 
     def sweep_offsets(self) -> None:
         """Each pointer, and then several, as far off a boundary as is allowed."""
-        item = self.dtype.itemsize
-        step = self.preset.alignment(self.dtype) // item
-        shifts = range(step, max(_WIDEST // item, step) + 1, step)
-        lengths, count = self.few_of(self.clean), len(self.ordinary) + 1
-        for shift in shifts:
-            choices = sorted(
-                product((0, shift), repeat=count), key=lambda o: (sum(o), o[::-1])
-            )
+        few = self.few_of(self.clean)
+        for offsets, everywhere in self._offsets():
+            lengths = few if everywhere else few[-1:]
+            if failure := self._first_error(
+                self.case(n, offsets=offsets) for n in lengths
+            ):
+                shorter = (self.case(n, offsets=offsets) for n in self.clean)
+                finding = self._first_error(shorter) or failure
+                views = self.case(1, offsets=offsets).views(self._names)
+                return self.keep(replace(finding, what=f"on {views}, {finding.what}"))
+
+    def _offsets(self) -> Iterator[tuple[tuple[int, ...], bool]]:
+        """Each, and whether it is worth trying at several lengths."""
+        item, count = self.dtype.itemsize, len(self.ordinary) + 1
+        step, wide = self.preset.alignment(self.dtype) // item, _WIDEST // item
+        for shift in range(step, max(wide, step) + 1, step):
+            choices = product((0, shift), repeat=count)
             # Pairs are tried only once, and not where each would be compiled for.
-            pairs = shift == step and self._is_cuda
-            moved = (1, 2, count) if pairs else (1, count)
-            for offsets in (o for o in choices if sum(o) // shift in moved):
-                cases = (self.case(n, offsets=offsets) for n in lengths)
-                if failure := self._first_error(cases):
-                    shorter = (self.case(n, offsets=offsets) for n in self.clean)
-                    finding = self._first_error(shorter) or failure
-                    views = self.case(1, offsets=offsets).views(self._names)
-                    self.keep(replace(finding, what=f"on {views}, {finding.what}"))
-                    return
+            moved = (1, 2, count) if shift == step and self._is_cuda else (1, count)
+            for offsets in sorted(choices, key=lambda o: (sum(o), o[::-1])):
+                if sum(offsets) // shift in moved:
+                    yield offsets, True
+        # For a kernel that tests its addresses: the rest of a sector, and unlike ones.
+        for k in range(count * self._is_cuda):
+            for shift in range(wide + step, 2 * wide, step):
+                yield tuple(shift * (j == k) for j in range(count)), False
+            if step < wide:
+                yield (
+                    tuple(wide - step if j == k else step for j in range(count)),
+                    False,
+                )
 
     def try_in_place(self) -> None:
         """The output is each input in turn, as the operand rules allow."""
