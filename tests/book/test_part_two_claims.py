@@ -82,15 +82,12 @@ def test_11_views(any_card):
     )
 
 
-def test_11_the_compiler_comes_close_when_its_tuning_goes_well():
-    over_ours = {}
+def test_11_the_compiler_comes_close():
     for views in ex.common_views.on_each_card():
         us = {k: by(views.where(kernel=k), "time_us", "layout") for k in by(views)}
-        offset = "8192², odd offsets"
+        ours, offset = us["vecadd.add"], "8192², odd offsets"
         assert us["torch.compile"].pop(offset) > 0.98 * us["torch.add"][offset]
-        for layout, time in us["torch.compile"].items():
-            over_ours.setdefault(layout, []).append(time / us["vecadd.add"][layout])
-    assert all(min(each) < 1.03 and max(each) < 1.3 for each in over_ours.values())
+        assert all(t < 1.03 * ours[layout] for layout, t in us["torch.compile"].items())
 
 
 def test_11_the_tile_and_its_padding():

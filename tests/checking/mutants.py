@@ -26,7 +26,8 @@ from vecadd.kernels import float4, grid_stride, half2, naive  # noqa: E402
 from vecadd.kinds.loading import load_kernel  # noqa: E402
 
 SEED, DRAWN = 0, 480
-EQUIVALENT = tomllib.loads(Path(__file__).with_name("equivalent.toml").read_text())
+_TABLES = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text())
+EXPLAINED = {mutant: table for table, each in _TABLES.items() for mutant in each}
 _SWAPS = {" < ": " <= ", " <= ": " < ", " > ": " >= ", " >= ": " > ", " == ": " != "}
 _SWAPS |= {" + ": " - ", " - ": " + ", " * ": " + ", " / ": " % ", " % ": " / "}
 _SWAPS |= {" && ": " || ", " += ": " = ", " ^ ": " | ", " & ": " | ", "min(": "max("}
@@ -141,8 +142,8 @@ def main():
     counts, mutants = Counter(), drawn()
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         for mutant, found in zip(mutants, pool.map(verdict, mutants), strict=True):
-            if found == "survived" and str(mutant) in EQUIVALENT:
-                found = "equivalent"
+            if found == "survived":
+                found = EXPLAINED.get(str(mutant), found)
             print(f"{found:<17}{mutant.rule:<9}{mutant}", flush=True)
             counts[found] += 1
     print(

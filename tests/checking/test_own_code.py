@@ -42,6 +42,7 @@ BUGS = [
         False,
         "of shared memory",
     ),
+    ("last_block", "for (long i", "for (int i", "index-overflow", False, "has 32 bits"),
     ("rms_norm", "  __syncthreads();\n", "", "race", False, "of shared memory"),
     ("rms_norm", "64, 8]", "64, 4]", "out-of-bounds", False, "rms_norm[1, 64, 4]"),
     ("rms_norm", "/ cols + eps", "/ (cols + 1) + eps", "wrong-result", True, "of y"),

@@ -83,6 +83,13 @@ def test_an_int_length_is_told_its_true_limit(body, options, limit):
     assert [limit in f.what for f in report.findings] == [True], report
 
 
+def test_a_thread_number_of_32_bits_is_told_its_limit():
+    body = """i = 2ll * (blockIdx.x * blockDim.x + threadIdx.x);
+      for (long long end = min(i + 2, n); i < end; i++) c[i] = a[i] + b[i];"""
+    report = vecadd.check(cuda(body, elements_per_thread=2))
+    assert report.passed and "only up to n = 8,589,934,592." in report.findings[0].what
+
+
 def test_the_mildest_failing_value_is_shown():
     body = "if (i < n) { float e = __expf(2 * a[i]); c[i] = (e - 1) / (e + 1) + b[i]; }"
     operation = vecadd.Operation(lambda a, b: a.tanh() + b, rtol=1e-4, atol=1e-4)

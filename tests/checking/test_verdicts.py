@@ -57,6 +57,11 @@ def test_the_ladder_passes_with_nothing_to_remark(kernel):
         ("if (i < n) c[i] = a[i] + b[i];", "a load of"),
         ("if (i < n) c[i] = 0; WAIT if (i < n) c[i] = a[i] + b[i];", "a store of c"),
         ("WAIT if (i < n) c[i] = __ldg(a + i) + b[i];", "ld.global.nc"),
+        ("if (!threadIdx.x) WAIT if (i < n) c[i] = a[i] + b[i];", "in thread 1 of"),
+        (
+            "if (!threadIdx.x) WAIT __syncthreads(); if (i < n) c[i] = a[i] + b[i];",
+            None,
+        ),
         ("WAIT if (i < n) c[i] = a[i] + b[i];", None),
     ],
 )

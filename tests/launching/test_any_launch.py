@@ -89,6 +89,18 @@ def test_a_launch_that_a_card_would_refuse(shape, error, message):
         EVERY_KIND[shape](*every_kind(torch.zeros(10, dtype=torch.float64)))
 
 
+def test_static_and_dynamic_shared_memory_may_pass_48_kib_together(device):
+    kernel = CudaKernel("""__global__ void both(int* out) {
+      __shared__ int own[8192];
+      extern __shared__ int more[];
+      own[8191 - threadIdx.x] = more[8191 - threadIdx.x] = threadIdx.x;
+      __syncthreads();
+      out[threadIdx.x] = own[8160 + threadIdx.x] + more[8160 + threadIdx.x];
+    }""")
+    kernel[1, 32, 32768](out := torch.zeros(32, device=device).int())
+    assert out.tolist() == list(range(62, -1, -2))
+
+
 def test_three_dimensions_and_dynamic_shared_memory(device):
     kernel = CudaKernel("""
     __global__ void places(int (*out)[3][2][5][3][4][2]) {

@@ -82,7 +82,7 @@ def test_bad_input():
         vecadd.predict(vecadd.add)
     with pytest.raises(ValueError, match="n is 0"):
         vecadd.predict(naive, 0)
-    with pytest.raises(ValueError, match="could not be launched"):
+    with pytest.raises(ValueError, match="300,000 bytes of shared memory"):
         vecadd.predict(naive.replace(shared_bytes=300_000))
     with pytest.raises(ValueError, match="writes only 12% of its output"):
         vecadd.predict(naive.replace(elements_per_thread=8))

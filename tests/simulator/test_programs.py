@@ -79,7 +79,7 @@ def test_a_view_keeps_its_real_alignment():
     [
         ("c[i] = __fns(i, 0, 1);", "fns.b32"),
         ("c[i] = __sinf(a[i]);", "sin.approx.f32"),
-        ("c[i] = __dadd_rz(a[i], b[i]);", "add.rz.f64"),
+        ("c[i] = __dmul_rz(a[i], b[i]);", "mul.rz.f64"),
         ("c[i] = __fdividef(a[i], b[i]);", "not a power of two"),
         ("c[i] = clock();", "%clock64"),
     ],
@@ -101,8 +101,10 @@ def test_division_by_zero_is_not_guessed():
 
 
 def test_an_endless_loop_is_stopped():
-    with pytest.raises(LimitExceeded, match=r"(?s)100,000 instructions.*line 4"):
+    with pytest.raises(LimitExceeded, match=r"(?s)never ends.*line 4"):
         cuda("while (n) ((volatile short*)c)[0] = 1;")(*pair(8))
+    with pytest.raises(LimitExceeded, match=r"(?s)100,000 instructions.*line 4"):
+        cuda("while (n) ((volatile short*)c)[0] = i++;")(*pair(8))
 
 
 def test_too_much_work_is_refused_after_one_block(monkeypatch):

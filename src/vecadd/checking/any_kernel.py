@@ -17,16 +17,18 @@ from vecadd.checking.long_calls import long_calls
 from vecadd.checking.poison import leaves_poison, unset_results
 from vecadd.checking.references import UnfitReference, require_repeatable
 from vecadd.checking.refusals import Refusals
+from vecadd.checking.run import Run
 from vecadd.checking.search import Search
-from vecadd.checking.trial import Run, Setup, Trial, busy_blocks
+from vecadd.checking.trial import Setup, Trial, busy_blocks
 from vecadd.compiling.errors import CompileError, ToolchainError
+from vecadd.display import describe
 from vecadd.display.report import Finding
 from vecadd.launching.apart import Apart
 from vecadd.launching.capture import captured
 from vecadd.launching.disguise import Allocations
 from vecadd.launching.launch import Launch, LaunchError
 from vecadd.launching.routing import Route
-from vecadd.launching.workload import Sizes, Workload, describe, most_elements, seeded
+from vecadd.launching.workload import Sizes, Workload, most_elements, seeded
 
 _MOST_ELEMENTS = 2**21  # in a call that is simulated whole
 _MOST_ON_GPU = 2**24  # in one whose results are compared there

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vecadd.checking.ordering import Moments, Order, is_for_block
-from vecadd.checking.trial import Log, Run
+from vecadd.checking.run import Log, Run
 from vecadd.launching.views import first_byte
 from vecadd.simulator.flow import flow_of
 from vecadd.simulator.memory import Access, Buffer

@@ -6,7 +6,8 @@ import numpy as np
 
 from vecadd.checking.findings import finding_in
 from vecadd.checking.ordering import Moments, Order
-from vecadd.checking.trial import Run, Trial
+from vecadd.checking.run import Run
+from vecadd.checking.trial import Trial
 from vecadd.display.report import Finding
 from vecadd.simulator import Access
 from vecadd.simulator.job import who

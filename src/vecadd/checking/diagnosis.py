@@ -3,19 +3,18 @@
 from dataclasses import replace
 
 from vecadd import simulator
-from vecadd.checking import results
+from vecadd.checking import faults, results
 from vecadd.checking.conflicts import Race
 from vecadd.checking.dependent import early_access
-from vecadd.checking.findings import finding_in, strip_of
-from vecadd.checking.misuse import misuses
+from vecadd.checking.findings import finding_in, placed, strip_of
+from vecadd.checking.run import Run
 from vecadd.checking.spare_loads import race_that_matters
-from vecadd.checking.trial import Run, Trial
+from vecadd.checking.trial import Trial
+from vecadd.display import describe
 from vecadd.display.report import Finding
 from vecadd.launching.apart import Fault, Trespass
 from vecadd.launching.launch import DoesNotFit, LaunchError
 from vecadd.launching.views import past_boundary
-from vecadd.launching.workload import describe
-from vecadd.simulator.job import who
 
 SECONDS = 5.0  # for one launch on a GPU
 _FAULTS = {
@@ -54,7 +53,7 @@ def has_error(findings: list[Finding]) -> bool:
 
 
 def _findings(trial: Trial) -> list[Finding]:
-    misused = misuses(trial)
+    misused = [placed(trial, run, f) for run in trial.runs for f in faults.misuses(run)]
     if errors := [finding for finding in misused if finding.severity == "error"]:
         return errors[:1]
     return _faults(trial) + misused[:1]
@@ -100,96 +99,25 @@ def _ended_early(trial: Trial) -> Finding:
     if isinstance(error, simulator.BadAccess):
         return _bad_access(trial, run, error)
     assert isinstance(error, simulator.Aborted | simulator.LimitExceeded)
-    name = who(run.launch.grid, run.launch.block, error.thread or 0)
-    if isinstance(error, simulator.Aborted):
-        kind, what = "wrong-result", f"in {name}, {error.what}"
-        why = "A kernel has to finish for every length."
-    else:
-        kind, what = "endless", f"{name} is still running when its budget of steps ends"
-        if error.stuck:
-            what = f"{name} keeps coming back to this line with nothing changed"
-        why = "Usually a loop's step is zero, or its counter can never reach its limit."
-    return finding_in(trial, run, kind, what, why, error.line, error.thread)
+    return placed(trial, run, faults.stopped(run, error))
 
 
 def _bad_access(trial: Trial, run: Run, error: simulator.BadAccess) -> Finding:
     x, hints = run.launch.tensors.get(error.buffer or ""), trial.setup.hints
-    size = next((b.size for b in run.buffers if b.name == error.buffer), 0)
+    size = next((b.size for b in run.buffers if b.name == error.buffer), None)
+    found = placed(trial, run, faults.bad_access(run, error, size, hints.more_shared))
     if error.kind == "misaligned":
         why = hints.misaligned(error, 0 if x is None else past_boundary(x))
-    elif error.buffer == "shared memory":
-        why = (
-            "The array is smaller than its index needs. Is it sized for this block? "
-            + hints.more_shared
-        )
-    elif x is None:
-        why = "An array is smaller than its index needs, or a pointer has gone astray."
-    elif error.byte < 0:
-        why = "The index has gone below zero."
-    elif error.byte < size:
-        why = (
-            "The access starts inside the array and ends outside it. A vector needs a "
-            "guard or a mask that covers its last element, and a tail for the rest."
-        )
-    else:
-        why = (
-            "Usually the guard or mask is missing, is off by one, or comes after this "
-            "access. The last block has more threads than it has elements."
-        )
-    thread = error.block * run.launch.block.size + error.thread
-    found = finding_in(trial, run, error.kind, error.what, why, error.line, thread)
+        found = replace(found, why=why)
     if x is None or error.buffer is None:
-        return replace(found, byte=error.byte)
+        return found
     caption = f"what thread {error.thread} touches"
     strip = strip_of(error.buffer, x, error.byte, error.width, caption)
-    return replace(found, byte=error.byte, parameter=error.buffer, diagram=strip)
+    return replace(found, parameter=error.buffer, diagram=strip)
 
 
 def _race(trial: Trial, run: Run, race: Race) -> Finding:
-    second, first = (
-        who(run.launch.grid, run.launch.block, party.thread)
-        for party in (race.second, race.first)
-    )
-    name = race.buffer.name
-    what = (
-        f"{second} {race.second.kind}s byte {race.byte:,} of {name}, which {first} "
-        f"{race.first.kind}s on line {race.first.line}, and nothing puts them in order"
-    )
-    if race.harmless:
-        why = (
-            "They store the same value, so the result is right. But the work is done "
-            "twice, and if the output is also an input it may be added twice."
-        )
-    elif race.first.kind == race.second.kind and race.first.line == race.second.line:
-        why = "Several threads store different values there. Give each its own place."
-    elif race.loads and run.launch.binary.is_triton:
-        why = (
-            "A program's threads do not wait for one another between a load and a "
-            "store. Put a tl.debug_barrier() there, or store to another tensor."
-        )
-    elif name == "shared memory":
-        why = (
-            "Usually a __syncthreads() is missing between the two, or not every "
-            "thread reaches it. A loop needs another before it reuses the space."
-        )
-    elif (
-        race.first.thread // run.launch.block.size
-        == race.second.thread // run.launch.block.size
-    ):
-        why = (
-            "Give each element to one thread, or put a __syncthreads() between the two."
-        )
-    else:
-        why = (
-            "Give each element to one thread. To hand data to another block, store it, "
-            "call __threadfence(), and only then raise a flag that the reader tests."
-        )
-    found = finding_in(
-        trial, run, "race", what, why, race.second.line, race.second.thread
-    )
-    found = replace(
-        found, severity="warning" if race.harmless else "error", byte=race.byte
-    )
+    found, name = placed(trial, run, faults.raced(run, race)), race.buffer.name
     if (x := run.buffers.get(race.buffer)) is None:
         return found
     strip = strip_of(name, x, race.byte, 1, "touched by both threads")

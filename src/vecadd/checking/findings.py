@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from vecadd.checking.trial import Run, Trial
-from vecadd.display.report import Finding, quoted
+from vecadd.checking.run import Run
+from vecadd.checking.trial import Trial
+from vecadd.display.report import Finding
 from vecadd.display.strip import Strip
 from vecadd.launching.views import past_boundary, span
 
@@ -21,9 +22,13 @@ def finding_in(
     thread: int | None = None,
 ) -> Finding:
     """An error in that launch, if it is known. `thread` is counted through the grid."""
-    found = Finding("error", kind, what, why, line or None, trial.setup.sizes)
     if run is None:
-        return found
+        return Finding("error", kind, what, why, line or None, trial.setup.sizes)
+    return placed(trial, run, run.finding(kind, what, why, line, thread))
+
+
+def placed(trial: Trial, run: Run, found: Finding) -> Finding:
+    """One of that launch, with the sizes and the launch's name."""
     name, number = str(run.launch), [each is run for each in trial.runs].index(True) + 1
     if len(trial.runs) > 1:
         name += f" (launch {number})"
@@ -31,16 +36,8 @@ def finding_in(
         chosen := trial.setup.configuration, int
     ):
         name += f" with autotune configuration {chosen + 1} of {trial.configurations}"
-    block, within = (
-        (None, None) if thread is None else divmod(int(thread), run.launch.block.size)
-    )
-    return replace(
-        found,
-        block=block,
-        thread=within,
-        launch=None if trial.setup.hints.one_launch else name,
-        code=quoted(run.launch.binary.source, found.line),
-    )
+    launch = None if trial.setup.hints.one_launch else name
+    return replace(found, sizes=trial.setup.sizes, launch=launch)
 
 
 def strip_of(name: str, x: Tensor, byte: int, width: int, caption: str) -> Strip:

@@ -16,11 +16,14 @@ from vecadd import simulator
 from vecadd.checking.diagnosis import diagnose
 from vecadd.checking.findings import bisect, finding_in
 from vecadd.checking.overflow import OUTGROWN, as_overflow
+from vecadd.checking.run import Run
 from vecadd.checking.search import Search
-from vecadd.checking.trial import Ending, Run, Setup, Trial
+from vecadd.checking.trial import Ending, Setup, Trial
+from vecadd.display import describe
 from vecadd.display.report import Finding
 from vecadd.launching.launch import DoesNotFit, Launch
-from vecadd.launching.workload import Sizes, describe, most_elements, tensors_in
+from vecadd.launching.workload import Sizes, most_elements, tensors_in
+from vecadd.simulator.flow import flow_of
 from vecadd.simulator.memory import Access, Buffer
 
 _START, _END = 2**20, 1.2 * 2**32  # elements
@@ -90,7 +93,7 @@ class Growth:
                 self._begin(trial)
             elif finding := self._error(trial):
                 return self._keep(bisect(self._probe, passing, finding), trial)
-            elif finding := self._fallen_short(trial):
+            elif finding := self._fallen_short(trial) or _outrun(trial):
                 return self._keep(finding, trial)
             passing, self.reached, elements = size, size, largest_array(trial)
             if refusal or elements >= _END:
@@ -157,7 +160,7 @@ class Growth:
 
     def _keep(self, finding: Finding, trial: Trial) -> None:
         share = (finding.length or 0) / trial.setup.sizes[self._name]
-        if finding.kind != "unwritten":
+        if finding.kind not in ("unwritten", "index-overflow"):
             elements, binaries = (
                 int(share * largest_array(trial)),
                 self._search.binaries,
@@ -213,6 +216,26 @@ class Growth:
                     capped = growth < _SHORT * buffer.size / smaller.size
                     return _short_of_the_end(trial, run, access, buffer, capped)
         return None
+
+
+def _outrun(trial: Trial) -> Finding | None:
+    """A loop that is too long to follow may still be seen to have no way out."""
+    for run in (run for run in trial.runs if run.cut_short):
+        launch = run.launch
+        for test, k, most in flow_of(launch.binary.program).narrow_loops:
+            bound = launch.arguments[k]
+            if (
+                isinstance(bound, bytes)
+                and (n := int.from_bytes(bound, "little")) > most
+            ):
+                what = (
+                    f"a loop's counter has 32 bits, and so cannot reach "
+                    f"{launch.names[k]}, which is {n:,}"
+                )
+                return finding_in(
+                    trial, run, "index-overflow", what, OUTGROWN, test.line
+                )
+    return None
 
 
 def _short_of_the_end(

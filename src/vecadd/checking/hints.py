@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from vecadd import simulator
+from vecadd.checking import faults
 from vecadd.checking.judge import Output
 
 
@@ -21,9 +22,7 @@ class Hints:
     """A report names each launch, unless there is only `one_launch`."""
 
     one_launch = False
-    more_shared = (
-        "An extern __shared__ array gets its bytes from the launch's third number."
-    )
+    more_shared = faults.MORE_SHARED
     overwritten = (
         "The reference leaves that argument as it was. If the kernel is meant to "
         "update it, the reference must too; if it is scratch space, make it with "
@@ -48,10 +47,7 @@ class Hints:
                 f"That view does not start at a multiple of {error.width} bytes. Test "
                 "its address before so wide an access, or copy it first."
             )
-        return (
-            f"The array is aligned, so the index is at fault: a {error.width}-byte "
-            f"access must start at a multiple of {error.width} bytes."
-        )
+        return faults.why_misaligned(error.width)
 
 
 def _why_wrong(got: Tensor, right: Tensor) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vecadd.checking.trial import Run
+from vecadd.checking.run import Run
 from vecadd.simulator import Access
 from vecadd.simulator.flow import flow_of
 from vecadd.simulator.journal import WARP, Sync, warp_of

@@ -10,42 +10,20 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from vecadd.checking import tolerance
+from vecadd.checking import faults, tolerance
 from vecadd.checking.diagnosis import diagnose
-from vecadd.checking.findings import finding_in
+from vecadd.checking.findings import placed
 from vecadd.checking.judge import Output, results_in
 from vecadd.checking.results import Element, as_bytes, first_of, unset, unwritten
-from vecadd.checking.trial import Run, Setup, Trial
+from vecadd.checking.trial import Setup, Trial
 from vecadd.display.report import Finding
 from vecadd.launching.views import raw_bytes
 from vecadd.launching.workload import tensors_in
 from vecadd.simulator import Poison
-from vecadd.simulator.job import who
-from vecadd.simulator.journal import Undefined
 
 # The first poison is a NaN or −1. These are zero, and a huge number of each sign.
 _OTHERS = 0x7B, 0x00, 0xFB
 _MOST_SUSPECTS = 8
-_WHY = {
-    "shared": (
-        "Shared memory starts with whatever the last block left. Usually the threads "
-        "that were to fill that part are turned away by a guard, or there are too few."
-    ),
-    "local": "A local array starts with whatever was there. Give it a value: `= {}`.",
-    "register": "A local variable starts with whatever was there. Give it a value.",
-    "global": (
-        "What torch.empty returns holds whatever was there, and so does the output "
-        "of a kernel that is launched for you. Look for an `out[i] += …`."
-    ),
-    "copy": (
-        "The bytes arrive only with cp.async.wait_group or wait_all in the thread that "
-        "asked for them. Any other thread needs a barrier after that."
-    ),
-    "lane": (
-        "A shuffle from a lane that has returned, or is outside the mask, gives an "
-        "undefined value. Keep every lane in, and give the idle ones a neutral value."
-    ),
-}
 Again = Callable[[Setup], Trial]
 
 
@@ -77,8 +55,8 @@ def misread(trial: Trial, again: Again) -> Finding | None:
                 if read.source == "global"
                 else changes(private=alone)
             ):
-                return _used(trial, run, read)
-        return _used(trial, *suspects[0])
+                return placed(trial, run, faults.undefined(run, read))
+        return placed(trial, suspects[0][0], faults.undefined(*suspects[0]))
     return None
 
 
@@ -108,27 +86,6 @@ def _outcome(trial: Trial) -> list[Output]:
     arguments = enumerate(tensors_in(trial.arguments))
     results = [Output(x, None, None) for x in results_in(trial.returned)]
     return results + [Output(x, None, None, k) for k, x in arguments]
-
-
-def _used(trial: Trial, run: Run, read: Undefined) -> Finding:
-    name = who(run.launch.grid, run.launch.block, read.thread)
-    place = f"byte {read.byte or 0:,} of {read.name}"
-    what = {
-        "register": "reads a variable that has not been given a value",
-        "lane": f"shuffles from {read.name}, which is not taking part",
-        "copy": f"loads {place} while a cp.async to it is still under way",
-    }.get(read.source, f"loads {place} before anything has written it")
-    found = finding_in(
-        trial,
-        run,
-        "sync" if read.source == "lane" else "uninitialised",
-        f"{name} {what}, and the result depends on what it gets",
-        _WHY[read.source],
-        read.instruction.line,
-        read.thread,
-    )
-    parameter = read.name if read.source == "global" else None
-    return replace(found, byte=read.byte, parameter=parameter)
 
 
 def leaves_poison(trial: Trial) -> bool:

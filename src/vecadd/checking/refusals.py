@@ -6,8 +6,9 @@ from typing import Any
 
 from vecadd.checking.judge import BadReference
 from vecadd.checking.trial import Setup
+from vecadd.display import describe
 from vecadd.display.report import Finding
-from vecadd.launching.workload import Sizes, Workload, describe
+from vecadd.launching.workload import Sizes, Workload
 
 
 class Refusals:

@@ -13,6 +13,7 @@ from vecadd.compiling.binary import Binary
 from vecadd.display.report import Finding, Report
 from vecadd.launching.apart import Apart
 from vecadd.launching.driver import has_usable_gpu
+from vecadd.simulator.flow import flow_of
 from vecadd.system.progress import ticking
 
 # What goes wrong after one of these is, as a rule, its doing.
@@ -80,7 +81,11 @@ class Search(ABC):
         if not max_steps or setup.home != "cpu" or trial.too_long:
             return trial
         trial.misread = misread(trial, partial(self._attempt, max_steps=max_steps))
-        if setup.after or setup.sampled or not _leaves_a_mark(trial):
+        if _hands_over(trial) and not has_error(diagnose(trial)):
+            other = self.run(replace(setup, skewed=True), max_steps)
+            if has_error(diagnose(other)):
+                return other
+        if setup.after or setup.skewed or setup.sampled or not _leaves_a_mark(trial):
             return trial
         if not all(run.whole for run in trial.runs):  # the idle blocks may count too
             return self.run(replace(setup, blocks=lambda _: None), max_steps)
@@ -177,6 +182,15 @@ class Search(ABC):
                     for each in findings:
                         yield replace(each, what=f"on the GPU{words}, {each.what}")
                     return
+
+
+def _hands_over(trial: Trial) -> bool:
+    """Whether it waits on flags, which threads that are in step always find raised."""
+    setup = trial.setup
+    return not (setup.skewed or setup.after or setup.sampled) and any(
+        run.journal.fences and flow_of(run.launch.binary.program).heeded
+        for run in trial.runs
+    )
 
 
 def _leaves_a_mark(trial: Trial) -> bool:

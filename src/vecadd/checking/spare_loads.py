@@ -6,21 +6,30 @@ values away. To know that they do, the launch is run again with those values spo
 """
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from vecadd import simulator
 from vecadd.checking.conflicts import Loads, Race, find_race
-from vecadd.checking.trial import Run
+from vecadd.checking.run import Run
 from vecadd.launching.simulated import lay_out
 from vecadd.launching.views import raw_bytes
 from vecadd.launching.workload import copied
 from vecadd.simulator import Access, Buffer
 from vecadd.simulator.numbers import Array
 
+_known: WeakKeyDictionary[Run, Race | None] = WeakKeyDictionary()
+
 
 def race_that_matters(run: Run) -> Race | None:
     """`find_race`, less the loads whose values make no difference."""
+    if run not in _known:
+        _known[run] = _race(run)
+    return _known[run]
+
+
+def _race(run: Run) -> Race | None:
     log = run.log
     if run.launch.binary.is_triton:  # its shared memory is all the compiler's doing
         log = [(access, buffer) for access, buffer in log if access.space != "shared"]

@@ -13,6 +13,7 @@ from torch import Tensor
 from vecadd import simulator
 from vecadd.checking.hints import Hints
 from vecadd.checking.judge import Output, Reference, results_in
+from vecadd.checking.run import Run
 from vecadd.compiling.binary import Binary
 from vecadd.display.report import Finding
 from vecadd.launching.apart import Apart, Fault, Trespass
@@ -38,7 +39,6 @@ from vecadd.simulator.numbers import Array
 # What ends a call, and is the kernel's doing.
 Ending = simulator.SimulatorError | Fault | Trespass | DoesNotFit
 _ENDINGS = simulator.SimulatorError, Fault, Trespass, DoesNotFit
-Log = list[tuple[Access, Buffer]]
 # A log holds this many threads' accesses, and more for each element of an array.
 _LOGGED, _LOGGED_EACH = 2**24, 16
 
@@ -56,7 +56,8 @@ class Setup:
 
     `blocks` may choose some of each launch's, and `contents` fills meta tensors. If
     it is `sampled`, only what they store is judged. `poison` fills new tensors, and
-    `private` all else that is undefined. The call may come `after` another.
+    `private` all else that is undefined. The call may come `after` another, and its
+    threads may be `skewed`.
     `configuration` is a `Route`'s. Host code that is `ours` needs no disguise, must
     not write to its arguments, and tells `allocations` of its output itself.
     """
@@ -74,36 +75,8 @@ class Setup:
     private: simulator.Poison = simulator.Poison()  # noqa: RUF009
     after: Left | None = None
     sampled: bool = False
+    skewed: bool = False
     ours: bool = False
-
-
-@dataclass
-class Run:
-    """One launch, and what it did to its `buffers`; only `blocks` may have run.
-
-    For Triton, a copy of its arguments from `before` it is kept.
-    """
-
-    launch: Launch
-    log: Log = field(default_factory=list)
-    journal: simulator.Journal = field(default_factory=simulator.Journal)
-    buffers: dict[Buffer, Tensor] = field(default_factory=dict)
-    steps: int = 0
-    blocks: Sequence[int] | None = None
-    cut_short: bool = False
-    before: tuple[Tensor | bytes, ...] | None = None
-
-    @property
-    def whole(self) -> bool:
-        """Whether every block ran."""
-        return self.blocks is None or len(self.blocks) == self.launch.grid.size
-
-    @cached_property
-    def threads(self) -> Array:
-        """Those that ran, in order."""
-        blocks, size = np.concatenate(self.journal.blocks), self.launch.block.size
-        threads: Array = (np.sort(blocks)[:, None] * size + np.arange(size)).ravel()
-        return threads
 
 
 class Stores(NamedTuple):
@@ -253,6 +226,7 @@ def _simulate(trial: Trial, run: Run, max_steps: int) -> None:
     setup, launch, journal = trial.setup, run.launch, run.journal
     variables = trial.variables.setdefault(launch.binary, {})
     simulated = lay_out(launch, setup.contents, variables, setup.private)
+    simulated = replace(simulated, job=replace(simulated.job, skewed=setup.skewed))
     run.buffers, run.blocks = simulated.buffers, setup.blocks(launch)
     fresh = {
         b: x for b, x in run.buffers.items() if x.is_cpu and x in trial.allocations

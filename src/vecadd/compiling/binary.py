@@ -1,5 +1,7 @@
 """A compiled kernel, and its PTX and SASS as a person would read them."""
 
+from __future__ import annotations
+
 import math
 import re
 import shutil
@@ -7,14 +9,17 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
-
-import torch
+from typing import TYPE_CHECKING
 
 from vecadd import simulator
 from vecadd.compiling.errors import ToolchainError
 from vecadd.display import Code
 from vecadd.simulator.ptx import directive
+
+if TYPE_CHECKING:
+    import torch
 
 # The simulator's PTX, and the listings unless another is asked for, are for the
 # H100 on every machine, so that every reader sees what the book shows.
@@ -119,11 +124,9 @@ def parameter_sizes(ptx: str, entry: str) -> list[int]:
 
 
 def _run_tool(name: str, option: str, cubin: bytes) -> str:
-    import triton
-
     # Triton's wheel carries the tools; a toolkit's may know newer formats.
-    bundled = Path(triton.__file__).parent / "backends/nvidia/bin"
-    tools = [*sorted(bundled.glob(f"{name}*")), shutil.which(name)]
+    triton = Path(getattr(find_spec("triton"), "origin", "")).parent
+    tools = [*sorted(triton.glob(f"backends/nvidia/bin/{name}*")), shutil.which(name)]
     complaint = "none was found"
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(cubin)

@@ -5,7 +5,7 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vecadd.display import Table
+from vecadd.display import Table, describe
 from vecadd.display.strip import Strip
 
 Severity = Literal["error", "warning", "advice"]
@@ -43,9 +43,8 @@ class Finding:
     @property
     def message(self) -> str:
         """The whole finding, in a few sentences."""
-        sizes = ", ".join(f"{name} = {size:,}" for name, size in self.sizes.items())
         parts = (
-            sizes and f"with {sizes}",
+            describe(self.sizes) and f"with {describe(self.sizes)}",
             self.launch and f"in {self.launch}",
             self.what,
         )

@@ -10,6 +10,11 @@ from typing import Any
 Row = dict[str, Any]
 
 
+def describe(sizes: dict[str, int]) -> str:
+    """As in "rows = 3, cols = 1,025"."""
+    return ", ".join(f"{name} = {size:,}" for name, size in sizes.items())
+
+
 def size_label(n: int) -> str:
     """16384² for the large squares that the book times, else the plain number."""
     side = math.isqrt(n)

@@ -21,7 +21,7 @@ from vecadd.kinds.kernel import Kernel, computing
 from vecadd.kinds.loading import load_kernel
 from vecadd.kinds.operation import ADD, Operation
 from vecadd.kinds.triton_kernel import TritonKernel
-from vecadd.model.cards import best_probes
+from vecadd.model.choosing import best_probes
 from vecadd.model.predict import model
 from vecadd.timing.errors import CannotMeasure
 from vecadd.timing.live import is_live, on_the_card

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from vecadd.display.code import FOLDED
 from vecadd.display.report import Report
-from vecadd.model.predict import Prediction
+from vecadd.model.formula import Prediction
 
 
 @dataclass(frozen=True)

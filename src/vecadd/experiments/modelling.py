@@ -11,7 +11,7 @@ from vecadd.experiments.kernels import (
     scattered,
 )
 from vecadd.kernels import LADDER, float4, grid_stride, half2, naive
-from vecadd.model.cards import Probes
+from vecadd.model.choosing import probes_behind
 from vecadd.model.predict import model
 from vecadd.system.progress import progress
 from vecadd.timing.block_costs import BLOCKS, current_block_costs
@@ -55,7 +55,7 @@ def sweep_by_size() -> list[Row]:
 def beside_predictions(result: Result) -> Result:
     """The sweep's rows, each with the model's time and limit."""
     kernels = {kernel.label: kernel for kernel in SWEEP + UNSEEN}
-    probes = Probes.for_result(result)
+    probes = probes_behind(result)
     rows = []
     for row in result.where(kernel=list(kernels)).rows:
         said = model(

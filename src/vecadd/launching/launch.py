@@ -1,12 +1,16 @@
 """The one value that every tool takes: a binary, its shapes, and its arguments."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
-
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from vecadd.compiling.binary import Binary
 from vecadd.simulator import Shape
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MAX_GRID = Shape(2**31 - 1, 65535, 65535)
 MAX_BLOCK, MAX_THREADS = Shape(1024, 1024, 64), 1024
@@ -83,7 +87,7 @@ class Launch:
     def tensors(self) -> dict[str, Tensor]:
         """The arguments that are views, by name."""
         pairs = zip(self.names, self.arguments, strict=True)
-        return {name: x for name, x in pairs if isinstance(x, Tensor)}
+        return {name: x for name, x in pairs if not isinstance(x, bytes)}
 
     def __str__(self) -> str:
         shapes = (str(s.x if s.size == s.x else s) for s in (self.grid, self.block))

@@ -1,12 +1,16 @@
 """Where a view lies in memory, and whether it shares any with another."""
 
+from __future__ import annotations
+
 import ctypes
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _MAX_WORK = 10**6  # the exact question is NP-hard; past this, assume an overlap
 ALIGNMENT = 64  # of torch's CPU allocations

@@ -143,11 +143,6 @@ def require_few(launches: int) -> None:
         raise ValueError(f"a call makes more than {_MOST_LAUNCHES:,} launches")
 
 
-def describe(sizes: Sizes) -> str:
-    """As in "rows = 3, cols = 1,025"."""
-    return ", ".join(f"{name} = {size:,}" for name, size in sizes.items())
-
-
 @contextmanager
 def seeded(seed: int = 0) -> Iterator[None]:
     """The same random numbers each time, and the reader's own are left as they were."""

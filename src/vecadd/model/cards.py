@@ -1,24 +1,16 @@
 """All that the model knows of a card."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from vecadd.display import Row
 from vecadd.launching.launch import Launch
-from vecadd.launching.routing import Target
 from vecadd.records import store
 from vecadd.records.card import Card, Ceilings
-from vecadd.records.record import Record, file_name, load
+from vecadd.records.record import Record
 from vecadd.simulator.journal import WARP
-from vecadd.timing.block_costs import current_block_costs
-from vecadd.timing.ceilings import current_ceilings
-from vecadd.timing.device import current_card
-from vecadd.timing.errors import CannotMeasure
-from vecadd.timing.live import is_live, on_the_card
-from vecadd.timing.result import Result
 
 _REGISTERS = 2**16  # in an SM, on every card from sm_75 on
 _REGISTER_UNIT = 256  # a warp's are allotted in multiples of this
@@ -38,27 +30,14 @@ class Probes:
         return cls(record.card, record.ceilings, record.entry("block_costs").rows)
 
     @classmethod
-    def current(cls) -> "Probes":
-        """Those of the card that torch is using, measured once in a process."""
-        return cls(current_card(), current_ceilings(), current_block_costs())
-
-    @classmethod
-    def for_result(cls, result: Result) -> "Probes":
-        """Those of the card that a result, live or shipped, was measured on."""
-        if result.live:
-            return cls.current()
-        return cls.of(load(store.SHIPPED / file_name(result.card)))
+    def recorded(cls) -> "Probes":
+        """Those of the chosen record."""
+        return cls.of(store.record_with("ceilings", "block_costs"))
 
     def us(self, key: str, block: int) -> float:
         """One of the costs of a block of that size."""
         blocks, ns = ([row[k] for row in self.block_costs] for k in ("block", key))
         return float(np.interp(block, blocks, ns)) / 1e3
-
-    @property
-    def target(self) -> Target:
-        """What host code is told of the card."""
-        sms = self.card.sms
-        return Target(sms=sms, resident=lambda launch: sms * self.blocks_per_sm(launch))
 
     def blocks_per_sm(self, launch: Launch) -> int:
         """What the driver would say, from threads, registers and shared memory."""
@@ -79,11 +58,3 @@ class Probes:
                 f"an SM of {card.name} has, so it could not be launched there"
             )
         return blocks
-
-
-def best_probes() -> Probes:
-    """A prediction names its card, so a record may stand in for a GPU that is full."""
-    if is_live():
-        with suppress(CannotMeasure), on_the_card():
-            return Probes.current()
-    return Probes.of(store.record_with("ceilings", "block_costs"))

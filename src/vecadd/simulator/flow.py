@@ -2,7 +2,7 @@
 
 import re
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 from vecadd.simulator.ptx import Instruction, Program
 
@@ -11,6 +11,7 @@ _NAME = re.compile(r"[%\w$]+")
 _SETS_NOTHING = re.compile(r"bra|nanosleep|call|bar(rier)?\.(?!.*red)|cp\.")
 _WATCHES = re.compile(r"atom\.|ld\S*\.(volatile|relaxed|acquire|cv)\.")
 _STORES = re.compile(r"st\.(?!local)")
+_WIDENS = {"cvt.s64.s32": 31, "cvt.u64.u32": 32}  # and the bits of a positive value
 
 
 class Flow:
@@ -61,6 +62,40 @@ class Flow:
         read = {name for i in self._code for name in _names_in(i)[1]}
         watching = (i for i in self._code if _WATCHES.match(i.mnemonic))
         return {i for i in watching if _names_in(i)[0] & read}
+
+    @cached_property
+    def narrow_loops(self) -> list[tuple[Instruction, int, int]]:
+        """Those that end only when 32 bits of a counter reach a 64-bit parameter.
+
+        Each has its test, the parameter's number, and what the counter cannot reach.
+        """
+        setters: dict[str, list[Instruction]] = {}
+        for i in self._code:
+            for name in _names_in(i)[0]:
+                setters.setdefault(name, []).append(i)
+        only = {
+            name: each[0]
+            for name, each in setters.items()
+            if len(each) == 1 or {i.mnemonic for i in each} <= _WIDENS.keys()
+        }
+        given = {f"[{name}]": k for k, name in enumerate(self._program.parameters)}
+        found = []
+        for end, start in self._targets.items():
+            test = only.get((self._code[end].guard or "").lstrip("!"))
+            inside = range(start, end)
+            if not (
+                inside and test and re.fullmatch(r"setp\.\w+\.[su]64", test.mnemonic)
+            ):
+                continue
+            if any(
+                j not in range(start, end + 1) for k in inside for j in self._next(k)
+            ):
+                continue
+            for a, b in permutations(filter(None, map(only.get, test.operands[1:])), 2):
+                bits = _WIDENS.get(a.mnemonic)
+                if bits and b.operands[-1] in given:
+                    found.append((test, given[b.operands[-1]], 2**bits))
+        return found
 
     @cached_property
     def unset(self) -> set[str]:

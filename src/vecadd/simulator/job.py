@@ -61,7 +61,8 @@ class Poison(NamedTuple):
 class Job:
     """`grid` blocks of `block` threads, each running `program` on `arguments`.
 
-    If `approximate`, functions whose last bits only the hardware knows may be run.
+    If `approximate`, functions whose last bits only the hardware knows may be run. If
+    `skewed`, some threads are always the last to go on.
     """
 
     program: Program
@@ -71,6 +72,7 @@ class Job:
     shared_bytes: int = 0
     approximate: bool = False
     poison: Poison = Poison()  # noqa: RUF009
+    skewed: bool = False
 
     @property
     def cluster(self) -> Shape:

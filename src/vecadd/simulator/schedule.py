@@ -3,6 +3,7 @@
 Those with the lowest program counter go first, so threads that a branch parted meet
 again where their paths join, as the lanes of a warp do. Only when none can run are
 those let go that wait: first for their warp, and then at a barrier or in a spin.
+In a skewed job, the first half of the blocks and of each block's warps then still lag.
 """
 
 from collections.abc import Iterator
@@ -26,21 +27,26 @@ class Schedule:
     def __init__(self, batch: Batch) -> None:
         self._batch, self._code = batch, batch.program.instructions
         self._barriers = barriers.Barriers(batch)
-        self._ready: Queue = {0: np.arange(len(batch.alive))}
+        self._ready: Queue = {}
+        self._lagging: Queue = {}
         self._meeting: Queue = {}
         self._held: Queue = {}
         self._spinning: Queue = {}
         self._turning: dict[int, int] = {}  # how many last took each spin's branch
+        self._start(np.arange(len(batch.alive)), 0)
 
     @property
     def places(self) -> list[dict[int, int]]:
         """How many threads are at each place."""
-        queues = self._ready, self._meeting, self._held, self._spinning
-        return [{k: len(threads) for k, threads in each.items()} for each in queues]
+        return [{k: len(x) for k, x in each.items()} for each in self._queues]
+
+    @property
+    def _queues(self) -> tuple[Queue, ...]:
+        return self._ready, self._meeting, self._held, self._spinning, self._lagging
 
     def steps(self) -> Iterator[Step]:
         """Run them, yielding each instruction and the threads that reached it."""
-        while self._ready or self._meeting or self._held or self._spinning:
+        while self._ready or any(self._queues):
             self._batch.journal.time += 1
             if not self._ready:
                 self._let_go()
@@ -94,9 +100,10 @@ class Schedule:
             return
         if self._held:
             self._pass(self._held, self._barriers.release(self._held))
-        for counter, threads in self._spinning.items():
-            _send(self._ready, threads, counter)
-        self._spinning = {}
+        for queue in (self._spinning, {} if self._ready else self._lagging):
+            for counter, threads in queue.items():
+                _send(self._ready, threads, counter)
+            queue.clear()
         if self._ready:
             return
         # Each waits for another. That is noted, and they go on as if all had come.
@@ -112,8 +119,16 @@ class Schedule:
             waiting = queue.pop(counter)
             if len(threads) < len(waiting):
                 queue[counter] = np.setdiff1d(waiting, threads, assume_unique=True)
-            _send(self._ready, threads, counter + 1)
+            self._start(threads, counter + 1)
         return bool(passing)
+
+    def _start(self, threads: Array, counter: int) -> None:
+        if (batch := self._batch).job.skewed:
+            blocks, within = np.divmod(threads, batch.block)
+            late = (blocks < len(batch.blocks) // 2) | (within < batch.block // 64 * 32)
+            _send(self._lagging, threads[late], counter)
+            threads = threads[~late]
+        _send(self._ready, threads, counter)
 
 
 def _send(queue: Queue, threads: Array, counter: int) -> None:

@@ -13,7 +13,7 @@ from vecadd.checking.any_kernel import SizeSearch
 from vecadd.checking.hints import show
 from vecadd.checking.judge import Output, Reference, results_in
 from vecadd.checking.results import first_of
-from vecadd.display import Row
+from vecadd.display import Row, describe
 from vecadd.kinds.operands import dtype_name
 from vecadd.launching.capture import launches_on_gpu
 from vecadd.launching.routing import Target
@@ -23,7 +23,6 @@ from vecadd.launching.workload import (
     Sizes,
     Workload,
     copied,
-    describe,
     seeded,
     tensors_in,
 )

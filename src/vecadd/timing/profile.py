@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 
-from vecadd.display import Row
+from vecadd.display import Row, describe
 from vecadd.kinds.kernel import Kernel, preset_of
 from vecadd.kinds.operands import dtype_name
 from vecadd.kinds.options import refuse_given, require_integer
 from vecadd.launching.launch import Launch
 from vecadd.launching.routing import Route, Target
-from vecadd.launching.workload import Inputs, Sizes, Workload, describe
+from vecadd.launching.workload import Inputs, Sizes, Workload
 from vecadd.records import store
 from vecadd.records.fingerprint import of_kernel
 from vecadd.timing.contenders import Contender, Contenders, named, named_beside

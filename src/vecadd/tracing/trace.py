@@ -9,14 +9,14 @@ import torch
 
 from vecadd import simulator
 from vecadd.compiling.binary import Binary
-from vecadd.display import Code, Row, Table
+from vecadd.display import Code, Row, Table, describe
 from vecadd.kinds.kernel import Kernel, dtype_for, preset_of
 from vecadd.kinds.options import refuse_given, require_integer
 from vecadd.launching.launch import Launch
 from vecadd.launching.routing import Route
 from vecadd.launching.simulated import lay_out, require_within_limit
 from vecadd.launching.views import own_bytes
-from vecadd.launching.workload import Inputs, Sizes, Workload, describe, most_elements
+from vecadd.launching.workload import Inputs, Sizes, Workload, most_elements
 from vecadd.simulator.banks import BankCounter, BankTally
 from vecadd.simulator.requests import SECTOR, RequestCounter, Tally
 

@@ -1,9 +1,7 @@
-"""What a launch asks of a card, from a simulated sample. No time comes into it."""
+"""Chooses and simulates the sample of a kernel, or of a call. No time comes into it."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -14,110 +12,17 @@ from vecadd.kinds.preset import Preset
 from vecadd.launching.launch import Launch
 from vecadd.launching.routing import Route, Target
 from vecadd.launching.simulated import lay_out, require_within_limit
-from vecadd.launching.views import first_byte, own_bytes, span
+from vecadd.launching.views import first_byte
 from vecadd.launching.workload import Sizes, Workload, most_elements
 from vecadd.simulator import Access, Buffer
-from vecadd.simulator.journal import WARP, Journal
+from vecadd.simulator.journal import Journal
 from vecadd.simulator.machine import MAX_STEPS
-from vecadd.simulator.requests import SECTOR
+from vecadd.tracing.sample import Sample, Traffic
 
 _ELEMENTS = 2**16  # in the sample of an elementwise kernel, about
 _THREADS = 2**13  # in that of any other
 _MOST_REAL = 2**22  # elements; larger inputs are not made, and stand as zeros
 _SHORT = 4_000  # steps; a longer loop is sampled on smaller arrays
-# An array that the blocks ask for this many times over stays in the L2, if it fits.
-_REUSED, _CACHED_BYTES = 4, 2**22
-_ARITHMETIC = re.compile(
-    r"(add|sub|mul|fma|div|rcp|r?sqrt|ex2|lg2|sin|cos|tanh)\..*?b?f(16|32|64)(x2)?"
-)
-
-
-@dataclass(frozen=True)
-class Traffic:
-    """Of `launch`: the bytes of DRAM `read` and `written`, `flops`, and warps' `waits`.
-
-    `useful` has the bytes that are asked for of each array, when loaded and when
-    stored. A warp waits once for all the loads that it makes until it stores, passes
-    a barrier or goes round a loop.
-    """
-
-    launch: Launch
-    read: float
-    written: float
-    waits: float
-    flops: float
-    useful: dict[tuple[str, str], float]
-
-
-@dataclass(frozen=True)
-class _Sample:
-    """What some blocks did, which are that `share` of the launch's."""
-
-    launch: Launch
-    share: float
-    log: list[tuple[Access, Buffer]]
-    flops: int
-
-    def scaled(self, real: Launch, growth: float = 1) -> Traffic:
-        """For `real`, which does `growth` times the work of the launch sampled."""
-        scale, tensors = growth / self.share, real.tensors
-        groups: dict[tuple[str, str], list[Access]] = {}
-        for access, buffer in self.log:
-            groups.setdefault((buffer.name, access.kind), []).append(access)
-        moved, useful, cached = {"load": 0.0, "store": 0.0}, {}, set()
-        for (name, kind), accesses in groups.items():
-            x, step = tensors[name], min(access.width for access in accesses)
-            size = span(x) * x.itemsize
-            # A block's own L1 serves a sector that it asks for twice.
-            sectors = scale * _distinct(accesses, SECTOR, by_block=True)
-            if _REUSED * size < sectors and size <= _CACHED_BYTES:
-                cached.add(name)
-            moved[kind] += size if name in cached else sectors
-            asked = scale * _distinct(accesses, step, by_block=scale != 1)
-            useful[name, kind] = min(asked, own_bytes(x))
-        waits = scale * _waits([(a, b) for a, b in self.log if b.name not in cached])
-        return Traffic(
-            real, moved["load"], moved["store"], waits, scale * self.flops, useful
-        )
-
-
-def _distinct(accesses: list[Access], step: int, by_block: bool) -> int:
-    """The bytes of the pieces of that size that are touched."""
-    pairs = []
-    for access in accesses:
-        each = max(1, access.width // step)
-        pieces = (access.addresses[:, None] // step + np.arange(each)).ravel()
-        pairs.append([(access.threads // access.block * by_block).repeat(each), pieces])
-    blocks, pieces = np.hstack(pairs)
-    order = np.lexsort((pieces, blocks))
-    return step * (
-        1 + int(np.count_nonzero(np.diff(blocks[order]) | np.diff(pieces[order])))
-    )
-
-
-def _waits(log: list[tuple[Access, Buffer]]) -> int:
-    waits = 0
-    waiting: dict[
-        int, tuple[int, set[object]]
-    ] = {}  # since which barrier, for which loads
-    fetched: set[tuple[int, int]] = set()  # by warp, the sector of its first lane
-    for access, _ in log:
-        blocks, within = np.divmod(access.threads, access.block)
-        warps, firsts = np.unique(blocks * WARP + within // WARP, return_index=True)
-        sectors = access.addresses[firsts] // SECTOR
-        for warp, sector in zip(warps.tolist(), sectors.tolist(), strict=True):
-            if access.kind == "store":
-                waiting.pop(warp, None)
-                continue
-            barrier, loads = waiting.get(warp, (-1, set()))
-            if barrier != access.barriers or access.instruction in loads:
-                if (warp, sector) in fetched:  # a second pass finds it in the cache
-                    continue
-                waits += 1
-                barrier, loads = waiting[warp] = access.barriers, set()
-            loads.add(access.instruction)
-            fetched.add((warp, sector))
-    return waits
 
 
 def _sample(
@@ -125,7 +30,7 @@ def _sample(
     blocks: Sequence[int] | None,
     share: float = 1,
     max_steps: int = MAX_STEPS,
-) -> _Sample:
+) -> Sample:
     simulated, journal = lay_out(launch), Journal()
     log: list[tuple[Access, Buffer]] = []
 
@@ -134,12 +39,7 @@ def _sample(
             log.append((access, buffer))
 
     simulated.run(observe, blocks, max_steps, journal)
-    flops = sum(
-        count * (2 if found[1] == "fma" else 1) * (2 if found[3] else 1)
-        for mnemonic, count in journal.census.items()
-        if (found := _ARITHMETIC.fullmatch(mnemonic))
-    )
-    return _Sample(launch, share, log, flops)
+    return Sample(launch, share, log, journal.census)
 
 
 def elementwise_traffic(
@@ -158,7 +58,7 @@ def elementwise_traffic(
 
 
 @lru_cache(maxsize=32)
-def _short(preset: Preset, size: int, dtype: torch.dtype) -> _Sample:
+def _short(preset: Preset, size: int, dtype: torch.dtype) -> Sample:
     require_within_limit(size)
     launch = preset.launch(size, dtype, device="cpu")
     # Of a huge fixed grid, nearly all the blocks would find nothing to do.
@@ -172,8 +72,8 @@ def traffic_of(workload: Workload, sizes: Sizes, target: Target) -> list[Traffic
     made = not callable(workload.inputs) or workload.elements(sizes) <= _MOST_REAL
     home = "cpu" if made else "meta"
 
-    def sampled(at: Sizes, max_steps: int) -> list[_Sample]:
-        found: list[_Sample] = []
+    def sampled(at: Sizes, max_steps: int) -> list[Sample]:
+        found: list[Sample] = []
 
         def take(launch: Launch) -> None:
             blocks = _spread(launch)

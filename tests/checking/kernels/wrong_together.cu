@@ -156,3 +156,17 @@ __global__ void __cluster_dims__(2) syncs_a_block_and_needs_a_cluster(ARGS) {
   if (THREAD < n) c[THREAD] = theirs[threadIdx.x];  // <-
   cg::this_cluster().sync();
 }
+
+// race at 129
+__global__ void waits_on_a_flag_that_starts_raised(ARGS) {
+  __shared__ float s[256];
+  __shared__ int ready[256];
+  long long other = THREAD ^ 128;
+  ready[threadIdx.x] = 1;
+  __syncthreads();
+  s[threadIdx.x] = SUM(other);
+  __threadfence_block();
+  atomicExch(ready + threadIdx.x, 1);
+  while (atomicAdd(ready + (threadIdx.x ^ 128), 0) == 0) {}
+  if (THREAD < n) c[THREAD] = s[threadIdx.x ^ 128];
+}

@@ -9,6 +9,7 @@ from vecadd.checking.diagnosis import diagnose
 from vecadd.checking.elementwise.probing import Prober, TooLong
 from vecadd.checking.overflow import OUTGROWN
 from vecadd.display.report import Finding
+from vecadd.kinds.cuda_kernel import CudaKernel
 from vecadd.kinds.kernel import preset_of
 from vecadd.kinds.preset import Preset
 
@@ -52,12 +53,28 @@ def sweep_large(search: "LengthSearch") -> None:
     else:
         if not prober.tiled and not search.preset.fixed:
             search.unchecked.append(
-                "That every element is written at lengths above "
-                f"{max(search.clean):,}: "
-                "the blocks do not each keep to their own stretch of the array."
+                f"That every element is written, and no index wraps, at lengths above "
+                f"{max(search.clean):,}: the blocks do not each keep to their own "
+                "stretch of the array."
             )
     if limit < 2**33 and search.failed == failed:
         search.keep(_true_limit(search, prober, passing, limit))
+    elif prober.tiled and not search.failed and isinstance(search.kernel, CudaKernel):
+        _past_all_threads(search, prober, passing)
+
+
+def _past_all_threads(search: "LengthSearch", prober: Prober, passing: int) -> None:
+    """With several elements each, a thread's own number wraps later than 2³²."""
+    threads = search.preset.launch(16, search.dtype).block.size
+    n = (2**32 + 2 * search.per_block) * search.per_block // threads
+    with suppress(TooLong):
+        if n > passing and (finding := prober.probe(n)):
+            found = prober.onset(passing, finding)
+            what = (
+                f"the kernel is right only up to n = {(found.length or 0) - 1:,}. "
+                f"With one more, {found.what}"
+            )
+            search.keep(Finding("warning", "index-overflow", what, OUTGROWN))
 
 
 def _lengths(search: "LengthSearch") -> list[int]:

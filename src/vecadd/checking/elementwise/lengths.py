@@ -285,6 +285,8 @@ class LengthSearch(Search):
         for k in range(count * self._is_cuda):
             for shift in range(wide + step, 2 * wide, step):
                 yield tuple(shift * (j == k) for j in range(count)), False
+            for shift in range(2 * step, wide, step):
+                yield tuple(shift * (j != k) for j in range(count)), False
             if step < wide:
                 yield (
                     tuple(wide - step if j == k else step for j in range(count)),

@@ -1,0 +1,191 @@
+"""What went wrong within one launch, and its usual cause, in words."""
+
+from dataclasses import replace
+
+from vecadd import simulator
+from vecadd.checking.conflicts import Race
+from vecadd.checking.run import Run
+from vecadd.display.report import Finding
+from vecadd.simulator.job import who
+from vecadd.simulator.journal import Cause, Undefined
+
+MORE_SHARED = (
+    "An extern __shared__ array gets its bytes from the launch's third number."
+)
+_MISUSED: dict[Cause, str] = {
+    "mask": "A lane must be in the mask that it gives, or the result is undefined.",
+    "stranded": (
+        "A card may hang there. All the lanes in a mask must run the same kind of "
+        "instruction with that mask, and all that a barrier counts on must reach it."
+    ),
+    "parted": (
+        "All the live threads of a block must reach the same __syncthreads(), so it "
+        "may not stand under a guard that differs between them. Move it out."
+    ),
+    "skipped": (
+        "A __syncthreads() may stand under a condition only if that is the same for "
+        "the whole block. Move it out of the guard."
+    ),
+    "returned": (
+        "Today's cards stop waiting for a thread that has ended, but CUDA asks that "
+        "all reach the barrier. Keep the thread, and guard its loads and stores."
+    ),
+    "count": "Which warps then meet is left to chance. Give each group its own number.",
+    "remote": (
+        "A cluster needs a cluster.sync() before its blocks touch one another's shared "
+        "memory, and another before any of them ends."
+    ),
+}
+_UNDEFINED = {
+    "shared": (
+        "Shared memory starts with whatever the last block left. Usually the threads "
+        "that were to fill that part are turned away by a guard, or there are too few."
+    ),
+    "local": "A local array starts with whatever was there. Give it a value: `= {}`.",
+    "register": "A local variable starts with whatever was there. Give it a value.",
+    "global": (
+        "What torch.empty returns holds whatever was there, and so does the output "
+        "of a kernel that is launched for you. Look for an `out[i] += …`."
+    ),
+    "copy": (
+        "The bytes arrive only with cp.async.wait_group or wait_all in the thread that "
+        "asked for them. Any other thread needs a barrier after that."
+    ),
+    "lane": (
+        "A shuffle from a lane that has returned, or is outside the mask, gives an "
+        "undefined value. Keep every lane in, and give the idle ones a neutral value."
+    ),
+}
+
+
+def misuses(run: Run) -> list[Finding]:
+    """Of barriers and masks, in order. Triton's barriers are its compiler's."""
+    return [
+        replace(
+            run.finding("sync", what, _MISUSED[cause], at.line, thread),
+            severity="warning" if cause == "returned" else "error",
+        )
+        for cause, what, at, thread in run.journal.misuses.values()
+        if not run.launch.binary.is_triton
+    ]
+
+
+def undefined(run: Run, read: Undefined) -> Finding:
+    """For a read that is known to have made a difference."""
+    name = who(run.launch.grid, run.launch.block, read.thread)
+    place = f"byte {read.byte or 0:,} of {read.name}"
+    what = {
+        "register": "reads a variable that has not been given a value",
+        "lane": f"shuffles from {read.name}, which is not taking part",
+        "copy": f"loads {place} while a cp.async to it is still under way",
+    }.get(read.source, f"loads {place} before anything has written it")
+    found = run.finding(
+        "sync" if read.source == "lane" else "uninitialised",
+        f"{name} {what}, and the result depends on what it gets",
+        _UNDEFINED[read.source],
+        read.instruction.line,
+        read.thread,
+    )
+    parameter = read.name if read.source == "global" else None
+    return replace(found, byte=read.byte, parameter=parameter)
+
+
+def stopped(run: Run, error: simulator.Aborted | simulator.LimitExceeded) -> Finding:
+    """For a launch that gave up, or never would."""
+    name = who(run.launch.grid, run.launch.block, error.thread or 0)
+    if isinstance(error, simulator.Aborted):
+        kind, what = "wrong-result", f"in {name}, {error.what}"
+        why = "A kernel has to finish for every length."
+    else:
+        kind, what = "endless", f"{name} is still running when its budget of steps ends"
+        if error.stuck:
+            what = f"{name} keeps coming back to this line with nothing changed"
+        why = "Usually a loop's step is zero, or its counter can never reach its limit."
+    return run.finding(kind, what, why, error.line, error.thread)
+
+
+def bad_access(
+    run: Run,
+    error: simulator.BadAccess,
+    size: int | None,
+    more_shared: str = MORE_SHARED,
+) -> Finding:
+    """`size` is that of the array, if it is one of the caller's."""
+    if error.kind == "misaligned":
+        why = why_misaligned(error.width)
+    elif error.buffer == "shared memory":
+        why = (
+            "The array is smaller than its index needs. Is it sized for this block? "
+            + more_shared
+        )
+    elif size is None:
+        why = "An array is smaller than its index needs, or a pointer has gone astray."
+    elif error.byte < 0:
+        why = "The index has gone below zero."
+    elif error.byte < size:
+        why = (
+            "The access starts inside the array and ends outside it. A vector needs a "
+            "guard or a mask that covers its last element, and a tail for the rest."
+        )
+    else:
+        why = (
+            "Usually the guard or mask is missing, is off by one, or comes after this "
+            "access. The last block has more threads than it has elements."
+        )
+    thread = error.block * run.launch.block.size + error.thread
+    found = run.finding(error.kind, error.what, why, error.line, thread)
+    return replace(found, byte=error.byte)
+
+
+def why_misaligned(width: int) -> str:
+    """When the array itself is aligned."""
+    return (
+        f"The array is aligned, so the index is at fault: a {width}-byte "
+        f"access must start at a multiple of {width} bytes."
+    )
+
+
+def raced(run: Run, race: Race) -> Finding:
+    """A warning, if it is harmless."""
+    second, first = (
+        who(run.launch.grid, run.launch.block, party.thread)
+        for party in (race.second, race.first)
+    )
+    name = race.buffer.name
+    what = (
+        f"{second} {race.second.kind}s byte {race.byte:,} of {name}, which {first} "
+        f"{race.first.kind}s on line {race.first.line}, and nothing puts them in order"
+    )
+    if race.harmless:
+        why = (
+            "They store the same value, so the result is right. But the work is done "
+            "twice, and if the output is also an input it may be added twice."
+        )
+    elif race.first.kind == race.second.kind and race.first.line == race.second.line:
+        why = "Several threads store different values there. Give each its own place."
+    elif race.loads and run.launch.binary.is_triton:
+        why = (
+            "A program's threads do not wait for one another between a load and a "
+            "store. Put a tl.debug_barrier() there, or store to another tensor."
+        )
+    elif name == "shared memory":
+        why = (
+            "Usually a __syncthreads() is missing between the two, or not every "
+            "thread reaches it. A loop needs another before it reuses the space."
+        )
+    elif (
+        race.first.thread // run.launch.block.size
+        == race.second.thread // run.launch.block.size
+    ):
+        why = (
+            "Give each element to one thread, or put a __syncthreads() between the two."
+        )
+    else:
+        why = (
+            "Give each element to one thread. To hand data to another block, store it, "
+            "call __threadfence(), and only then raise a flag that the reader tests."
+        )
+    found = run.finding("race", what, why, race.second.line, race.second.thread)
+    return replace(
+        found, severity="warning" if race.harmless else "error", byte=race.byte
+    )
