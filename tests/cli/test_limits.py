@@ -65,8 +65,14 @@ def test_the_compiler_is_stopped_at_its_limit_and_serves_again(monkeypatch):
     assert "add" in cuda(ADD + "// after the limit").ptx()
 
 
+def test_a_compiler_out_of_memory_names_the_limit():
+    with pytest.raises(vecadd.CompileError, match="multiplies the code"):
+        vecadd.CudaKernel(NESTED).ptx()
+
+
 def test_the_compiler_hears_ctrl_c():
-    cuda(ADD).ptx()
+    cuda(ADD + "// before Ctrl-C").ptx()
+    worker._workers[os.getpid()].child._process.send_signal(signal.SIGSTOP)
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         vecadd.CudaKernel(NESTED).ptx()

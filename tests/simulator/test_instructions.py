@@ -41,5 +41,5 @@ def test_this_gpu_gives_the_stored_answers(family):
 
 def test_every_rule_has_answers():
     untested = [p.pattern for p, _ in RULES if not any(map(p.fullmatch, CASES))]
-    # An address means something else here, so whole kernels test its conversion.
-    assert [pattern[:4] for pattern in untested] == ["cvta"]
+    # An address means something else here, so whole kernels test what is done to one.
+    assert [pattern[:4] for pattern in untested] == ["cvta", "issp", "mapa"]

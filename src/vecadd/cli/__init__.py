@@ -7,6 +7,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from vecadd.display.report import Report
+
 # Only the one that is asked for is imported, since most of them need torch.
 COMMANDS = {
     "doctor": "Say what works on this machine, and how to mend what does not.",
@@ -38,9 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (RuntimeError, ValueError, TypeError, OSError) as error:
         print(f"vecadd {options.command}: {error}", file=sys.stderr)
         if options.command in ("check", "exercise") and options.json:
-            print(
-                json.dumps({"passed": False, "findings": [], "unchecked": [str(error)]})
-            )
+            report = Report("", "", [], [str(error)], checked=False)
+            print(json.dumps(report.as_json()))
         return 2
     except KeyboardInterrupt:
         print(f"\nvecadd {options.command}: interrupted", file=sys.stderr)

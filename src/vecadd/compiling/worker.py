@@ -43,6 +43,10 @@ def compile_apart(
         except BaseException:  # Ctrl-C too
             worker.stop()
             raise
+    if isinstance(answer, str) and "catastrophic error: out of memory" in answer:
+        raise CompileLimit(
+            f"{name} takes the compiler more than {MOST_BYTES >> 30} GiB. {_CAUSES}"
+        )
     if isinstance(answer, str):
         raise CompileError(answer)
     return answer
