@@ -36,6 +36,14 @@ def test_a_barrier_holds_back_the_threads_that_come_early(declared, device):
     assert_same(kernel(a, b), mixed.view(3, 64).flip(1).flatten())
 
 
+def test_a_pointer_knows_its_space(device):
+    body = """__shared__ float s[2]; float own[2];
+      const float* volatile p = i % 3 == 0 ? a : i % 3 == 1 ? s : own;
+      if (i < n) c[i] = __isGlobal(p) + 2 * __isShared(p) + 4 * __isLocal(p);"""
+    result = cuda(body, element="float")(*pair(6, device, torch.float32))
+    assert result.tolist() == [1, 2, 4] * 2
+
+
 def test_one_load_may_reach_two_arrays(device):
     a, b = pair(256, device)
     odd = torch.arange(256, device=device) % 2 == 1
