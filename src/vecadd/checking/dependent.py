@@ -31,7 +31,7 @@ _NEVER = 2**40
 
 def early_access(trial: Trial, run: Run) -> Finding | None:
     """The first access that no wait comes before, or that may be moved above it."""
-    if not run.launch.dependent:
+    if not (run.launch.dependent and run.log):  # a GPU leaves none
         return None
     waited, order = np.full(len(run.threads), _NEVER), Order(run)
     for mark in reversed(run.journal.waits):

@@ -10,6 +10,7 @@ from vecadd.checking.diagnosis import SECONDS, diagnose, has_error
 from vecadd.checking.poison import leaves_poison, misread
 from vecadd.checking.trial import Left, Setup, Trial, attempt
 from vecadd.compiling.binary import Binary
+from vecadd.display import describe
 from vecadd.display.report import Finding, Report
 from vecadd.launching.apart import Apart
 from vecadd.launching.driver import has_usable_gpu
@@ -179,6 +180,12 @@ class Search(ABC):
         with Apart(SECONDS) as gpu:
             for setup, words in self.for_the_gpu(below):
                 if findings := self.errors_on_gpu(setup, gpu):
+                    if self._prints and findings[0].kind == "endless":
+                        self.unchecked.append(
+                            f"On the GPU, a call with {describe(setup.sizes)} and any "
+                            "after it: the kernel prints too much to end in time."
+                        )
+                        return
                     for each in findings:
                         yield replace(each, what=f"on the GPU{words}, {each.what}")
                     return
