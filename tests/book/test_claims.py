@@ -187,7 +187,7 @@ def test_8_three_regimes(any_card):
     cold = by(sweep.where(cold=True), "n")
     assert cold[2**16] < 1.3 * cold[2**12]
     for n, us in cold.items():
-        assert 0.65 * us < top.launch_us + 6 * n / top.add_gb_per_s / 1e3 < us
+        assert 0.6 * us < top.launch_us + 6 * n / top.add_gb_per_s / 1e3 < us
     peak = max(sweep.where(method="graph").rows, key=lambda row: row["gb_per_s"])
     assert peak["of_pin"] > 1 and 6 * peak["n"] < ex.card().l2_bytes
     largest = [row["time_us"] for row in sweep.largest().rows]

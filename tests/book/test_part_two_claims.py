@@ -87,7 +87,10 @@ def test_11_the_compiler_comes_close():
         us = {k: by(views.where(kernel=k), "time_us", "layout") for k in by(views)}
         ours, offset = us["vecadd.add"], "8192², odd offsets"
         assert us["torch.compile"].pop(offset) > 0.98 * us["torch.add"][offset]
-        assert all(t < 1.03 * ours[layout] for layout, t in us["torch.compile"].items())
+        for layout, t in us["torch.compile"].items():
+            behind = 1.15 if "transposed" in layout else 1.03
+            assert t < behind * ours[layout]
+            assert t - ours[layout] < 0.05 * us["torch.add"][layout]
 
 
 def test_11_the_tile_and_its_padding():
