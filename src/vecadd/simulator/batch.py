@@ -27,7 +27,8 @@ class Batch:
 
     `instruction` is the one in hand. A block has `joined` its cluster once it has
     passed a barrier of theirs, and is `visited` if another has used its shared memory
-    since the last. `copies` is for those that are still under way.
+    since the last. `copies` is for those that are still under way. Once it is made
+    `hasty`, one access may be for many turns of a loop.
     """
 
     def __init__(
@@ -46,7 +47,7 @@ class Batch:
         self.registers = Registers(job, blocks, self.flow.unset, self.undefined)
         threads = self.registers.threads
         self.alive = np.ones(len(threads), bool)
-        self.barriers = 0
+        self.barriers, self.hasty = 0, False
         self.joined = np.zeros(len(blocks), bool)
         self.visited: dict[int, tuple[Instruction, int]] = {}
         self.copies: list[tuple[Access, Array, Array]] = []
@@ -94,7 +95,7 @@ class Batch:
             kind,
             space,
             width,
-            addresses.astype(np.int64, copy=False) + offset,
+            np.add(addresses, offset, dtype=np.int64),
             self.registers.threads[active],
             self.block,
             self.journal.time,
@@ -105,6 +106,8 @@ class Batch:
         """A row of bytes for each thread."""
         rows = np.empty((len(access.threads), access.width), np.uint8)
         for part, buffer, which in self._checked(access):
+            if isinstance(which, slice):
+                return self._read(part, buffer)
             rows[which] = self._read(part, buffer)
         return rows
 
@@ -133,7 +136,10 @@ class Batch:
 
     def _read(self, access: Access, buffer: Buffer) -> Array:
         rows = buffer.read(access)
-        if isinstance(buffer, Private) and (states := buffer.states(access)).any():
+        if (
+            isinstance(buffer, Private)
+            and (states := buffer.states(access)) is not None
+        ):
             k, byte = divmod(int(np.argmax(states != 0)), access.width)
             source: Source = "shared" if access.space == "shared" else "local"
             poison = self.undefined(
@@ -161,13 +167,13 @@ class Batch:
         targets: Iterator[tuple[Buffer | None, Array | slice]] = (
             iter([(self.private[access.space], slice(None))])
             if access.space in self.private
-            else self.memory.split(access.addresses)
+            else self.memory.split(access)
         )
         for buffer, which in targets:
             part = access.part(which)
             if access.space == "generic":
                 part, buffer = self._resolve(part, buffer)
-            if part.space == "shared" and part.addresses.max() >= RANK_SPACING:
+            if part.space == "shared" and part.bounds[1] >= RANK_SPACING:
                 part = self._in_cluster(part)
             yield part, buffer, which
 

@@ -59,9 +59,9 @@ class Flow:
     @cached_property
     def heeded(self) -> set[Instruction]:
         """The atomics and volatile loads whose values are read by some instruction."""
-        read = {name for i in self._code for name in _names_in(i)[1]}
+        read = {name for i in self._code for name in names_in(i)[1]}
         watching = (i for i in self._code if _WATCHES.match(i.mnemonic))
-        return {i for i in watching if _names_in(i)[0] & read}
+        return {i for i in watching if names_in(i)[0] & read}
 
     @cached_property
     def narrow_loops(self) -> list[tuple[Instruction, int, int]]:
@@ -71,7 +71,7 @@ class Flow:
         """
         setters: dict[str, list[Instruction]] = {}
         for i in self._code:
-            for name in _names_in(i)[0]:
+            for name in names_in(i)[0]:
                 setters.setdefault(name, []).append(i)
         only = {
             name: each[0]
@@ -113,7 +113,7 @@ class Flow:
         for start, end in pairwise(edges):
             reads = sets = 0
             for i in self._code[start:end]:
-                targets, sources = _names_in(i)
+                targets, sources = names_in(i)
                 reads |= named(sources) & ~sets
                 sets |= 0 if i.guard else named(targets)
             runs.append((start, reads, sets, self._next(end - 1)))
@@ -135,7 +135,7 @@ class Flow:
         return [] if ends else [place + 1]
 
 
-def _names_in(instruction: Instruction) -> tuple[set[str], set[str]]:
+def names_in(instruction: Instruction) -> tuple[set[str], set[str]]:
     """Those that it sets, and those that it reads."""
     operands = instruction.operands or ("[",)
     own = not (operands[0][0] == "[" or _SETS_NOTHING.match(instruction.mnemonic))

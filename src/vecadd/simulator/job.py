@@ -46,15 +46,16 @@ class Shape(NamedTuple):
 class Poison(NamedTuple):
     """What a read of something undefined gets: `byte`, if `only` is it or is None.
 
-    The usual one makes a NaN of every floating-point type.
+    The `rest` get another. The usual one makes a NaN of every floating-point type.
     """
 
     byte: int = 0xFF
     only: Instruction | None = None
+    rest: int = 0xFF
 
     def at(self, instruction: Instruction) -> int:
         """The byte for that read."""
-        return self.byte if self.only in (None, instruction) else Poison().byte
+        return self.byte if self.only in (None, instruction) else self.rest
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ class Job:
     """`grid` blocks of `block` threads, each running `program` on `arguments`.
 
     If `approximate`, functions whose last bits only the hardware knows may be run. If
-    `skewed`, some threads are always the last to go on.
+    `skewed`, some threads are always the last to go on. With a `clock`, a kernel can
+    read one, which only counts its own readings.
     """
 
     program: Program
@@ -73,6 +75,7 @@ class Job:
     approximate: bool = False
     poison: Poison = Poison()  # noqa: RUF009
     skewed: bool = False
+    clock: bool = False
 
     @property
     def cluster(self) -> Shape:

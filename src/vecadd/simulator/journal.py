@@ -70,7 +70,7 @@ class Journal:
 
     `census` counts the threads that reach each mnemonic. Of the `misuses` and the
     `undefined` reads, each instruction's first is kept. `dropped` counts the calls of
-    printf after those that were `printed`.
+    printf after the `most_printed`.
     """
 
     time: int = 0
@@ -83,6 +83,7 @@ class Journal:
     undefined: dict[Instruction, Undefined] = field(default_factory=dict)
     printed: list[str] = field(default_factory=list)
     dropped: int = 0
+    most_printed: int = MOST_PRINTED
 
     @property
     def output(self) -> str:

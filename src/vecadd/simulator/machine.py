@@ -1,6 +1,6 @@
 """Runs a launch, a batch of blocks at a time, and stops one that goes on too long."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -20,6 +20,7 @@ MAX_STEPS = 100_000  # for one batch
 MAX_THREAD_STEPS = 2**30  # steps times their threads, for one launch
 _BATCH_THREADS = 2**16  # few enough that the registers stay in the CPU's cache
 _FIRST_LOOK = 1024  # steps before it is asked whether a loop gets anywhere
+Pulse = Callable[[Batch], None]
 
 
 def run(
@@ -29,11 +30,13 @@ def run(
     blocks: Sequence[int] | None = None,
     max_steps: int = MAX_STEPS,
     journal: Journal | None = None,
+    pulse: Pulse | None = None,
 ) -> int:
     """Run every block, or just `blocks`, and return what they cost, in steps.
 
     A step of a thousand threads costs about twice as much as a step of one. Each load
-    and store is shown to `observer`, and all else is written in `journal`.
+    and store is shown to `observer`, and all else is written in `journal`. A `pulse`
+    is called often. It takes the place of the limit on work, and of the progress bar.
     """
     memory.declare(job.program.variables)
     journal = journal or Journal()
@@ -41,17 +44,18 @@ def run(
     left = job.grid.size if clusters is None else len(clusters) * job.cluster.size
     work = total_steps = 0
     batches = _batches(job, clusters)
-    if (count := left * job.block.size // _BATCH_THREADS) > 16:
+    if (count := left * job.block.size // _BATCH_THREADS) > 16 and not pulse:
         batches = iter(progress(batches, "simulating", count + 1))
     for chosen in batches:
         journal.blocks.append(chosen)
         batch = Batch(job, chosen, memory, observer, journal)
         # Blocks differ little, so the first ones tell what all will cost.
-        allowed = (MAX_THREAD_STEPS - work) * len(chosen) / left
+        allowed = np.inf if pulse else (MAX_THREAD_STEPS - work) * len(chosen) / left
         with np.errstate(all="ignore"):  # overflow and NaN are results, not errors
-            steps, batch_work = _run_batch(batch, max_steps, allowed)
+            steps, batch_work = _run_batch(batch, max_steps, allowed, pulse)
         work, total_steps = work + batch_work, total_steps + steps
         left -= len(chosen)
+        del batch.registers  # they refer back to it, and would wait for the collector
     return total_steps + work // 1000
 
 
@@ -73,12 +77,16 @@ def _batches(job: Job, clusters: Array | None) -> Iterator[Array]:
         yield job.blocks_in(np.arange(start, min(start + size, count)))
 
 
-def _run_batch(batch: Batch, max_steps: int, max_work: float) -> tuple[int, int]:
+def _run_batch(
+    batch: Batch, max_steps: int, max_work: float, pulse: Pulse | None
+) -> tuple[int, int]:
     schedule, census, work = Schedule(batch), batch.journal.census, 0
     circuit, next_look = None, _FIRST_LOOK
     for steps, (instruction, threads) in enumerate(schedule.steps()):
         work += len(threads)
         census[instruction.mnemonic] += len(threads)
+        if pulse and not steps % 256:
+            pulse(batch)
         if steps == next_look:
             circuit, next_look = _Circuit(batch, schedule), 4 * next_look
         elif circuit and instruction is circuit.start and circuit.is_closed():

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
@@ -36,6 +37,14 @@ class Access:
     data: Array | None = None
     owners: Array | None = None
     stage: Literal["started", "landed"] | None = None
+
+    @cached_property
+    def bounds(self) -> tuple[int, int]:
+        """The lowest of the addresses, and the highest."""
+        if len(self.addresses) <= 32:  # NumPy takes longer to start
+            few = self.addresses.tolist()
+            return min(few), max(few)
+        return int(self.addresses.min()), int(self.addresses.max())
 
     def part(self, which: Array | slice) -> "Access":
         """The same access, by some of its threads."""
@@ -71,20 +80,37 @@ class Dense(Buffer):
         self._data = data
 
     def read(self, access: Access) -> Array:
-        cells, index = self._cells(access)
-        return cells[index].view(np.uint8).reshape(-1, access.width)
+        return self.take(self._data, access, self.index(access))
 
     def write(self, access: Access) -> None:
-        cells, index = self._cells(access)
-        cells[index] = np.asarray(access.data).view(cells.dtype).ravel()
+        self.put(self._data, access, self.index(access), np.asarray(access.data))
 
-    def _cells(self, access: Access) -> tuple[Array, Array]:
-        """The buffer as cells of the access's width, and the cell of each thread."""
-        width = access.width
+    def index(self, access: Access) -> Array:
+        """Each thread's cell, when the buffer is cut into cells of that width."""
+        first = self.address + -self.address % access.width
+        index: Array = access.addresses - first
+        index >>= access.width.bit_length() - 1
+        return index
+
+    def take(self, data: Array, access: Access, index: Array) -> Array:
+        """Those cells, of any bytes that are laid out as the buffer's are."""
+        cells = self._cells(data, access.width).take(index)
+        return cells.view(np.uint8).reshape(-1, access.width)
+
+    def put(self, data: Array, access: Access, index: Array, rows: Array) -> None:
+        """The other way."""
+        cells = self._cells(data, access.width)
+        cells[index] = rows.view(cells.dtype).ravel()
+
+    def _cells(self, data: Array, width: int) -> Array:
         skipped = -self.address % width
         end = skipped + (self.size - skipped) // width * width
-        index = (access.addresses - (self.address + skipped)) // width
-        return self._data[skipped:end].view(f"V{width}"), index
+        return data[skipped:end].view(_cell(width))
+
+
+def _cell(width: int) -> str:
+    """NumPy moves whole numbers faster than raw bytes."""
+    return f"u{width}" if width <= 8 else f"V{width}"
 
 
 class Sparse(Buffer):
@@ -133,35 +159,55 @@ class Private(Buffer):
         self._row = size + -size % 32
         self._data = np.zeros(len(self._owners) * self._row, np.uint8)
         self._states = np.full_like(self._data, self.UNWRITTEN)
+        self._states.reshape(len(self._owners), self._row)[:, size:] = 0
+        self._full: bool | None = False  # whether all hold values, if that is known
 
     def read(self, access: Access) -> Array:
         return self._take(self._data, access)
 
-    def states(self, access: Access) -> Array:
-        """Those of the bytes that `read` gives."""
-        return self._take(self._states, access)
+    def states(self, access: Access) -> Array | None:
+        """Those of the bytes that `read` gives, unless all of them hold values."""
+        if self._full is None and len(self._states) < 32 * len(access.threads):
+            self._full = not self._states.max()
+        states = None if self._full else self._take(self._states, access)
+        return states if states is not None and states.max() else None
 
     def write(self, access: Access) -> None:
-        cell, index = f"V{access.width}", self._index(access)
-        state = self.UNDER_WAY if access.stage == "started" else 0
+        cell, index = _cell(access.width), self._index(access)
         self._data.view(cell)[index] = np.asarray(access.data).view(cell).ravel()
-        self._states.view(cell)[index] = bytes([state] * access.width)
+        state = self.UNDER_WAY if access.stage == "started" else 0
+        if state or not self._full:
+            states = np.full(access.width, state, np.uint8).view(cell)
+            self._states.view(cell)[index], self._full = states, None
 
     def rows(self, access: Access) -> Array:
         """Whose memory each thread aims at, counted within the batch."""
-        own = access.threads // self._sharing
-        return np.searchsorted(
-            self._owners, own if access.owners is None else access.owners
+        own = (
+            access.threads // self._sharing if access.owners is None else access.owners
         )
+        if self._owners[-1] - self._owners[0] < len(self._owners):  # with no gaps
+            return own - self._owners[0]
+        return np.searchsorted(self._owners, own)
+
+    @cached_property
+    def _starts(self) -> Array:
+        return (np.arange(len(self._owners)) * self._row).repeat(self._sharing)
 
     def _take(self, values: Array, access: Access) -> Array:
-        cells = values.view(f"V{access.width}")[self._index(access)]
+        cells = values.view(_cell(access.width)).take(self._index(access))
         return cells.view(np.uint8).reshape(-1, access.width)
 
     def _index(self, access: Access) -> Array:
-        index: Array = (
-            self.rows(access) * self._row + access.addresses
-        ) // access.width
+        everyone = len(access.threads) == len(self._owners) * self._sharing
+        if (
+            everyone
+            and access.owners is None
+            and access.threads[0] != access.threads[-1]
+        ):
+            index: Array = self._starts + access.addresses
+        else:
+            index = self.rows(access) * self._row + access.addresses
+        index >>= access.width.bit_length() - 1
         return index
 
 
@@ -197,27 +243,41 @@ class Memory:
         """Place the bytes `data` at `offset` past a boundary; return their address."""
         return self.add(Dense(name, self.next_address(offset), data))
 
-    def split(self, addresses: Array) -> Iterator[tuple[Buffer | None, Array | slice]]:
-        """Each buffer that `addresses` aim at, and which of them aim at it."""
-        slots = (addresses + SPACING // 2) // SPACING
-        if slots.min() == slots.max():
-            yield self._buffers.get(int(slots[0])), slice(None)
+    def split(self, access: Access) -> Iterator[tuple[Buffer | None, Array | slice]]:
+        """Each buffer that the access aims at, and which of its threads aim at it."""
+        low, high = map(self.slot_of, access.bounds)
+        if low == high:
+            yield self.buffer_in(int(low)), slice(None)
         else:
+            slots = self.slot_of(access.addresses)
             for slot in np.unique(slots):
-                yield self._buffers.get(int(slot)), slots == slot
+                yield self.buffer_in(int(slot)), slots == slot
+
+    def slot_of(self, addresses: Any) -> Any:
+        """A number for the stretch of addresses that each lies in. It never falls."""
+        return (addresses + SPACING // 2) // SPACING
+
+    def buffer_in(self, slot: int) -> Buffer | None:
+        """The one that has that stretch to itself."""
+        return self._buffers.get(slot)
 
 
 def require_valid(access: Access, buffer: Buffer | None, job: Job) -> Buffer:
     """Raise for the first thread that is outside `buffer`, or misaligned."""
     if buffer is None:
         raise _fault(access, job, None, access.threads[0], access.addresses[0])
+    low, high = access.bounds
+    inside = (
+        buffer.address <= low and high <= buffer.address + buffer.size - access.width
+    )
+    bits = low if low == high else int(np.bitwise_or.reduce(access.addresses))
+    if inside and not bits & (access.width - 1):
+        return buffer
     offsets = access.addresses - buffer.address
     bad = (offsets < 0) | (offsets > buffer.size - access.width)
     bad |= access.addresses & (access.width - 1) != 0
-    if bad.any():
-        first = bad.argmax()
-        raise _fault(access, job, buffer, access.threads[first], offsets[first])
-    return buffer
+    first = bad.argmax()
+    raise _fault(access, job, buffer, access.threads[first], offsets[first])
 
 
 def _fault(

@@ -71,6 +71,13 @@ def fused_multiply_add(x: Array, y: Array, z: Array, mode: str = "rn") -> Array:
         return _double_fma(x, y, z)
     product = x.astype(np.float64) * y.astype(np.float64)  # exact
     addend = z.astype(np.float64)
+    if mode == "rn" and x.dtype == np.float32:
+        # To round twice does no harm, unless the first gives a tie or a subnormal.
+        total = product + addend
+        tiny = (abs(total) < 2.0**-126) & (total != 0)
+        if (k := np.flatnonzero(tiny | (raw(total) & 2**29 - 1 == 2**28))).size:
+            total[k] = odd_sum(product[k], addend[k])
+        return total.astype(np.float32)
     # Rounding down, a sum that cancels is −0; in every other mode it is +0.
     total = -odd_sum(-product, -addend) if mode == "rm" else odd_sum(product, addend)
     return narrow(total, x.dtype, mode)
@@ -151,7 +158,6 @@ def narrow(values: Array, dtype: np.dtype[Any], mode: str = "rn") -> Array:
 def _round_to_odd(rounded: Array, lost: Array) -> Array:
     """Mark inexact values in their last bit, so that a second rounding is right."""
     inexact = (lost != 0) & np.isfinite(rounded)
-    towards = np.copysign(np.inf, lost).astype(rounded.dtype)
-    return np.where(
-        inexact & (raw(rounded) & 1 == 0), np.nextafter(rounded, towards), rounded
-    )
+    inwards = inexact & (np.signbit(lost) != np.signbit(rounded))
+    bits: Array = raw(rounded) - inwards | inexact
+    return bits.view(rounded.dtype)

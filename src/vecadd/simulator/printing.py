@@ -10,7 +10,6 @@ import numpy as np
 
 from vecadd.simulator.batch import Batch
 from vecadd.simulator.errors import BadAccess
-from vecadd.simulator.journal import MOST_PRINTED
 from vecadd.simulator.memory import Access
 from vecadd.simulator.ptx import Instruction
 from vecadd.simulator.registers import Active
@@ -35,7 +34,7 @@ def call(batch: Batch, instruction: Instruction, active: Active) -> None:
         batch.load(each).view("i8").ravel().tolist() for each in loads
     )
     access = batch.access(instruction, "load", "generic", 1, "[0]", active)
-    room = MOST_PRINTED - len(journal.printed)
+    room = journal.most_printed - len(journal.printed)
     journal.dropped += max(0, len(formats) - room)
     texts: dict[int, str] = {}
     for k, address in enumerate(formats[:room]):

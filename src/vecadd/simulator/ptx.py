@@ -67,8 +67,13 @@ class Program:
         return f"  line {instruction.line}: {lines[instruction.line - 1].strip()}"
 
 
-def parse(ptx: str, entry: str, source: str = "") -> Program:
-    """The kernel named `entry`. `source` is what it was compiled from."""
+def parse(
+    ptx: str, entry: str, source: str = "", places: dict[str, int] | None = None
+) -> Program:
+    """The kernel named `entry`. `source` is what it was compiled from.
+
+    If its variables are in memory already, `places` has their addresses.
+    """
     # Triton 3.9 numbers the lines of its inline PTX as if they were the source's.
     ptx = _INLINE.sub(lambda block: re.sub(r"\.loc\s.*", "", block[0]), ptx)
     text = _COMMENT.sub("", ptx)
@@ -76,8 +81,8 @@ def parse(ptx: str, entry: str, source: str = "") -> Program:
     if header is None:
         raise SimulatorError(f"the PTX has no kernel named {entry!r}")
     shared, shared_bytes = place_shared(text)
-    variables = place_globals(text)
-    addresses = shared | {variable.name: variable.address for variable in variables}
+    variables = place_globals(text) if places is None else ()
+    addresses = shared | (places or {each.name: each.address for each in variables})
 
     parameters = _names(header[1])
     for k, name in enumerate(parameters):  # a large struct is read through its address

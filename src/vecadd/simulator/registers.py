@@ -1,5 +1,6 @@
 """The registers of many threads at once: one NumPy array for each register."""
 
+import copy
 import re
 from collections.abc import Callable
 from functools import cache
@@ -15,6 +16,7 @@ from vecadd.simulator.numbers import DTYPES, Array, bits_of, storage
 # is the usual case and much the faster, and otherwise their sorted indices.
 Active = slice | Array
 
+_TICKS = 2**20  # between two readings of a clock, so that a wait for it is short
 _RAW = {name: storage(bits_of(name)) for name in DTYPES}
 
 
@@ -43,20 +45,33 @@ class Registers:
         self.threads: Array = (blocks[:, None] * job.block.size + within).ravel()
         self._values: dict[str, Array] = {}
         self._unset = {name: np.ones(len(self.threads), bool) for name in watched}
-        self._undefined = undefined
+        self._undefined, self._ticks = undefined, 0
 
     def copy(self) -> dict[str, Array]:
         """Of all their values."""
         return {name: values.copy() for name, values in self._values.items()}
 
-    def hold(self, copy: dict[str, Array]) -> bool:
+    def repeated(
+        self, active: Array, turns: int, names: set[str], steps: dict[str, Array]
+    ) -> "Registers":
+        """Those registers of those threads, for each turn, with `steps` added."""
+        wide = copy.copy(self)
+        wide.threads, wide._unset = np.tile(self.threads[active], turns), {}
+        wide._values = {k: np.tile(self._register(k)[active], turns) for k in names}
+        for name, step in steps.items():
+            wide._values[name] += np.outer(
+                np.arange(turns, dtype=step.dtype), step
+            ).ravel()
+        return wide
+
+    def hold(self, old: dict[str, Array]) -> bool:
         """Whether they are as they were then."""
-        for name, values in copy.items():
+        for name, values in old.items():
             if not np.array_equal(values, self._values[name]):
-                others = {k: copy.pop(k) for k in list(copy) if k != name}
-                copy |= others  # it is likely to differ the next time too
+                others = {k: old.pop(k) for k in list(old) if k != name}
+                old |= others  # it is likely to differ the next time too
                 return False
-        return len(copy) == len(self._values)
+        return len(old) == len(self._values)
 
     def read(self, operand: str, ptx_type: str, active: Active) -> Array:
         """The operand's value in each active thread."""
@@ -70,6 +85,9 @@ class Registers:
             )
         if operand in self._values:
             raw = np.ascontiguousarray(self._values[operand][active], raw_type)
+        elif operand.startswith("%clock") and self._job.clock:
+            self._ticks += _TICKS
+            raw = np.full(len(self.threads[active]), self._ticks).astype(raw_type)
         elif operand[0] == "!":
             return ~self.read(operand[1:], ptx_type, active)
         elif operand[0] == "{":  # narrower registers, packed from the low end
@@ -96,7 +114,15 @@ class Registers:
                 self.write(part, ptx_type, active, values[k::2])
         elif operand != "_":
             raw = values if ptx_type[0] == "s" else values.view(_RAW[ptx_type])
-            self._register(operand)[active] = raw
+            whole = len(raw) == len(self.threads) and values.flags.owndata
+            if whole and self._widths.get(operand) == (
+                1 if raw.dtype == bool else 8 * raw.itemsize
+            ):
+                self._values[operand] = raw.view(
+                    storage(self._widths[operand])
+                )  # it is no one else's
+            else:
+                self._register(operand)[active] = raw
             if operand in self._unset:
                 self._unset[operand][active] = False
 
@@ -107,14 +133,15 @@ class Registers:
                     len(self.threads), storage(self._widths[name])
                 )
             else:
-                self._values[name] = np.full(
-                    len(self.threads), self._special(name), "u4"
-                )
+                shape = len(self.threads) // self._job.block.size, self._job.block.size
+                self._values[name] = np.full(shape, self._special(name), "u4").ravel()
         return self._values[name]
 
     def _special(self, name: str) -> Array | int:
+        """For each block, or for each thread of one, or for all."""
         job = self._job
-        blocks, within = np.divmod(self.threads, job.block.size)
+        blocks = self.threads[:: job.block.size, None] // job.block.size
+        within = np.arange(job.block.size)
         register, _, axis = name.partition(".")
         sizes = {"%ntid": job.block, "%nctaid": job.grid}
         sizes |= {"%cluster_nctaid": job.cluster, "%nclusterid": job.clusters}

@@ -13,12 +13,14 @@ import numpy as np
 from vecadd.simulator import barriers, warps
 from vecadd.simulator.batch import Batch
 from vecadd.simulator.execute import execute
+from vecadd.simulator.leaps import leap
 from vecadd.simulator.numbers import Array
 from vecadd.simulator.ptx import Instruction
 from vecadd.simulator.registers import active_among
 
 Queue = dict[int, Array]  # threads, by their program counter
 Step = tuple[Instruction, Array]
+_FIRST_LEAP = 16
 
 
 class Schedule:
@@ -33,6 +35,7 @@ class Schedule:
         self._held: Queue = {}
         self._spinning: Queue = {}
         self._turning: dict[int, int] = {}  # how many last took each spin's branch
+        self._turns: dict[int, int] = {}  # of each other loop, since its last leap
         self._start(np.arange(len(batch.alive)), 0)
 
     @property
@@ -91,7 +94,18 @@ class Schedule:
             if self._turning.get(counter) == len(threads):
                 queue = self._spinning
             self._turning[counter] = len(threads)
+        elif self._batch.hasty and target < counter:
+            self._leap(counter, threads)
         _send(queue, threads, target)
+
+    def _leap(self, counter: int, threads: Array) -> None:
+        """Each failure doubles the turns before the next try."""
+        turns = self._turns[counter] = self._turns.get(counter, 0) + 1
+        due = turns >= _FIRST_LEAP and not turns & turns - 1
+        # Those that are left behind would run between its turns.
+        alone = due and min(self._ready, default=counter + 1) > counter
+        if alone and leap(self._batch, counter, threads):
+            self._turns[counter] = _FIRST_LEAP - 1
 
     def _let_go(self) -> None:
         if self._meeting and self._pass(
