@@ -25,6 +25,7 @@ class Party:
     kind: str
     thread: int
     line: int | None
+    volatile: bool
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,12 @@ def _race_in(run: Run, log: Log, order: Order) -> Race | None:
     k = int(np.argmin(2 * harmless + agree))
     first, second = (
         Party(
-            accesses[which[i]].kind, int(thread[i]), accesses[which[i]].instruction.line
+            x.kind,
+            int(thread[i]),
+            x.instruction.line,
+            "volatile" in x.instruction.mnemonic,
         )
-        for i in (early[k], late[k])
+        for i, x in ((i, accesses[which[i]]) for i in (early[k], late[k]))
     )
     address, buffer = int(place[early[k]]), log[which[late[k]]][1]
     address = address % 2**32 if accesses[0].space == "shared" else address

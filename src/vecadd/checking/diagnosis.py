@@ -82,6 +82,8 @@ def _ended_early(trial: Trial) -> Finding:
     if isinstance(error, DoesNotFit):
         why = "A card would refuse this launch, or be handed another number."
         return Finding("error", "launch", str(error), why, sizes=sizes)
+    if isinstance(error, faults.HostFault):
+        return replace(error.finding, sizes=sizes)
     run = trial.runs[-1]
     if isinstance(error, Fault):
         if error.name not in _FAULTS:

@@ -6,12 +6,15 @@ from vecadd import simulator
 from vecadd.checking.conflicts import Race
 from vecadd.checking.run import Run
 from vecadd.display.report import Finding
+from vecadd.launching.launch import LaunchError
 from vecadd.simulator.job import who
-from vecadd.simulator.journal import Cause, Undefined
+from vecadd.simulator.journal import WARP, Cause, Undefined
+from vecadd.simulator.requests import SECTOR, Tally
 
 MORE_SHARED = (
     "An extern __shared__ array gets its bytes from the launch's third number."
 )
+_DRAWN = " vecadd.trace(kernel).plot() draws the access."
 _MISUSED: dict[Cause, str] = {
     "mask": "A lane must be in the mask that it gives, or the result is undefined.",
     "stranded": (
@@ -56,6 +59,15 @@ _UNDEFINED = {
         "undefined value. Keep every lane in, and give the idle ones a neutral value."
     ),
 }
+
+
+class HostFault(LaunchError):
+    """Compiled host code has gone wrong, as `finding` says."""
+
+    def __init__(self, finding: Finding) -> None:
+        line = f"\n  line {finding.line}: {finding.code}" if finding.line else ""
+        super().__init__(finding.message + line)
+        self.finding = finding
 
 
 def misuses(run: Run) -> list[Finding]:
@@ -168,6 +180,12 @@ def raced(run: Run, race: Race) -> Finding:
             "A program's threads do not wait for one another between a load and a "
             "store. Put a tl.debug_barrier() there, or store to another tensor."
         )
+    elif race.second.volatile and _in_one_warp(run, race):
+        why = (
+            "The two are lanes of one warp. Older books count on those running in "
+            "step, which since Volta they need not, and volatile does not make them. "
+            "Put a __syncwarp() between each load and store, or use shuffles."
+        )
     elif name == "shared memory":
         why = (
             "Usually a __syncthreads() is missing between the two, or not every "
@@ -189,3 +207,27 @@ def raced(run: Run, race: Race) -> Finding:
     return replace(
         found, severity="warning" if race.harmless else "error", byte=race.byte
     )
+
+
+def _in_one_warp(run: Run, race: Race) -> bool:
+    size = run.launch.block.size
+    places = (divmod(party.thread, size) for party in (race.first, race.second))
+    return len({(block, within // WARP) for block, within in places}) == 1
+
+
+def uncoalesced(tallies: list[Tally], more: str = _DRAWN) -> Finding | None:
+    """Advice, if the requests waste much of what they fetch."""
+    if not tallies or sum(t.bytes for t in tallies) > 0.6 * SECTOR * sum(
+        t.sectors for t in tallies
+    ):
+        return None
+    worst = max(tallies, key=lambda t: SECTOR * t.sectors - t.bytes)
+    what = (
+        f"a {worst.kind} of {worst.buffer} uses only "
+        f"{worst.bytes / (SECTOR * worst.sectors):.0%} of the sectors that it touches"
+    )
+    why = (
+        "Give neighbouring lanes neighbouring elements, or load a thread's elements "
+        f"as one vector.{more}"
+    )
+    return Finding("advice", "uncoalesced", what, why, worst.instruction.line)

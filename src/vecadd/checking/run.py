@@ -59,7 +59,8 @@ class Run:
     ) -> Finding:
         """An error in it. `thread` is counted through the grid."""
         code = quoted(self.launch.binary.source, line or None)
-        found = Finding("error", kind, what, why, line or None, code=code)
+        file = self.launch.binary.file if line else ""
+        found = Finding("error", kind, what, why, line or None, code=code, file=file)
         if thread is None:
             return found
         block, within = divmod(int(thread), self.launch.block.size)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from vecadd import simulator
+from vecadd.checking.faults import HostFault
 from vecadd.checking.hints import Hints
 from vecadd.checking.judge import Output, Reference, results_in
 from vecadd.checking.run import Run
@@ -37,8 +38,8 @@ from vecadd.simulator.memory import Access, Buffer
 from vecadd.simulator.numbers import Array
 
 # What ends a call, and is the kernel's doing.
-Ending = simulator.SimulatorError | Fault | Trespass | DoesNotFit
-_ENDINGS = simulator.SimulatorError, Fault, Trespass, DoesNotFit
+Ending = simulator.SimulatorError | Fault | Trespass | DoesNotFit | HostFault
+_ENDINGS = simulator.SimulatorError, Fault, Trespass, DoesNotFit, HostFault
 # A log holds this many threads' accesses, and more for each element of an array.
 _LOGGED, _LOGGED_EACH = 2**24, 16
 

@@ -46,7 +46,8 @@ class Parameter:
 class Binary:
     """The kernel `name` in `source`, which the PTX and the cubin call `entry`.
 
-    `left_out` are the includes that it was compiled without.
+    `left_out` are the includes that it was compiled without. `file` is named if
+    the source is a header's.
     """
 
     name: str
@@ -57,6 +58,7 @@ class Binary:
     parameters: tuple[Parameter, ...]
     left_out: tuple[str, ...] = ()
     is_triton: bool = False
+    file: str = ""
 
     @cached_property
     def program(self) -> simulator.Program:

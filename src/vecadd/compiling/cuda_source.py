@@ -171,6 +171,13 @@ def _open_types(
     return tuple(found)
 
 
+def parameter_names(text: str, function: str) -> list[str]:
+    """Those of the function's first mention in the text; "" for one with no name."""
+    start = rf"\b{re.escape(function)}\s*(?:<[^(]*>\s*)?(?=\()"
+    _, *rest = re.split(start, lexing.without_literals(text), maxsplit=1)
+    return [_declared_name(item) for each in rest for item in lexing.listed(each)]
+
+
 def _declared_name(parameter: str) -> str:
     declared = re.sub(r"=.*|\[[^]]*\]", "", parameter, flags=re.DOTALL).strip()
     found = re.fullmatch(r"(?s).*[\w>*&][\s*&]+(\w+)|.*>(\w+)", declared)

@@ -41,7 +41,7 @@ ELEMENTS = {
     torch.int64: "long long",
     torch.uint64: "unsigned long long",
 }
-_TYPES = {name: dtype for dtype, name in ELEMENTS.items()} | {
+TYPES = {name: dtype for dtype, name in ELEMENTS.items()} | {
     **{"char": torch.int8, "long": torch.int64, "unsigned long": torch.uint64},
     **{"c10::Half": torch.float16, "c10::BFloat16": torch.bfloat16},
 }
@@ -51,7 +51,7 @@ OPTIONS = "-std=c++17", "-lineinfo"
 
 # PTX gives every pointer the same type, so the compiler is asked instead. This
 # follows the source, and leaves in the PTX a byte for each parameter: its type's
-# place in _TYPES, counted from 1, or _OTHER, plus _CONST and _POINTER if it is.
+# place in TYPES, counted from 1, or _OTHER, plus _CONST and _POINTER if it is.
 _DESCRIBE = f"""
 #line 1 "(looking for the kernel)"
 struct __nv_bfloat16; struct __nv_fp8_e4m3; struct __nv_fp8_e5m2;
@@ -124,7 +124,7 @@ def build(
     (filename, text), *headers = kernel.files
     table = "\n".join(
         f"template <> constexpr int vecadd_type<{name}> = {code};"
-        for code, name in enumerate(_TYPES, 1)
+        for code, name in enumerate(TYPES, 1)
     )
     files = [(filename, text + _DESCRIBE % (table, expression)), *headers]
     header = prelude(kernel.text + expression)
@@ -148,7 +148,7 @@ def build(
 
 def _parameters(kernel: Declaration, ptx: str, entry: str) -> Iterator[Parameter]:
     codes = re.findall(r"vecadd_signature\[\d+\] = \{(.*?)\}", ptx)[0].split(",")
-    sizes, dtypes = parameter_sizes(ptx, entry), dict(enumerate(_TYPES.values(), 1))
+    sizes, dtypes = parameter_sizes(ptx, entry), dict(enumerate(TYPES.values(), 1))
     # A macro with arguments, or a pack, may stand for several.
     names = kernel.names if len(kernel.names) == len(sizes) else [""] * len(sizes)
     for k, (name, size, code) in enumerate(

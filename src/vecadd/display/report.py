@@ -19,6 +19,7 @@ class Finding:
 
     It shows at `sizes`, in `launch`, where `thread` of `block` touches `byte` of
     `parameter`. `code` is the line's text, and `diagram` is what a notebook draws.
+    `file` is named if the line is in another than the one that was given.
     """
 
     severity: Severity
@@ -34,6 +35,7 @@ class Finding:
     launch: str | None = None
     code: str = ""
     diagram: Strip | None = field(default=None, repr=False)
+    file: str = field(default="", repr=False)
 
     @property
     def length(self) -> int | None:
@@ -94,7 +96,10 @@ class Report:
     def as_json(self) -> dict[str, object]:
         """What `vecadd check --json` prints."""
         keys = "severity", "kind", "line", "message"
-        findings = [{key: getattr(f, key) for key in keys} for f in self.findings]
+        findings = [
+            {key: getattr(f, key) for key in keys + ("file",) * bool(f.file)}
+            for f in self.findings
+        ]
         tables = {"tables": [list(t.rows) for t in self.tables]} if self.tables else {}
         return {
             "passed": self.passed,
@@ -125,7 +130,8 @@ class Report:
             code = html.escape(finding.code)
             parts.append(
                 f'<div style="border-left:3px solid {_INKS[finding.severity]};'
-                f'padding-left:.8em;margin:.8em 0"><b>{_heading(finding)}</b>'
+                f'padding-left:.8em;margin:.8em 0"><b>'
+                f"{html.escape(_heading(finding))}</b>"
                 + (f"<br><code>{code}</code>" if code else "")
                 + f"<p>{html.escape(finding.message)}</p>"
                 + (finding.diagram.html() if finding.diagram else "")
@@ -143,4 +149,5 @@ class Report:
 
 def _heading(finding: Finding) -> str:
     line = f", line {finding.line}" if finding.line else ""
-    return f"{finding.severity}: {finding.kind}{line}"
+    file = f" of {finding.file}" if finding.file else ""
+    return f"{finding.severity}: {finding.kind}{line}{file}"

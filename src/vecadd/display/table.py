@@ -62,6 +62,8 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "occupancy": ("occupancy", "{:.0%}".format),
     "line": ("source line", str),
     "used": ("used", "{:.0%}".format),
+    "coalesced": ("coalesced", "{:.0%}".format),
+    "bank_conflicts": ("bank conflicts", lambda x: f"{x:.3g}-way" if x > 1 else "none"),
 }
 
 

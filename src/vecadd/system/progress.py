@@ -24,3 +24,13 @@ def ticking(doing: str, unit: str) -> Iterator[Callable[[], object]]:
 
     with tqdm(desc=doing, unit=unit, delay=5, leave=False, mininterval=1) as bar:
         yield bar.update
+
+
+@contextmanager
+def portion(doing: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+    """A function that is told how much is done, which is shown after three seconds."""
+    from tqdm import tqdm
+
+    options = {"delay": 3, "leave": False, "mininterval": 1, "miniters": 0}
+    with tqdm(desc=doing, total=total, unit=unit, **options) as bar:
+        yield lambda done: bar.update(done - bar.n)
