@@ -61,3 +61,24 @@ def test_an_operation_comes_from_a_variable(shell, capsys):
     shell.user_ns["twice"] = vecadd.Operation(lambda a: 2 * a)
     shell.run_cell("%%cuda --operation twice\n" + source)
     assert vecadd.check(shell.user_ns["k"]).passed
+
+
+PROGRAM = """#include <stdio.h>
+__global__ void say(int* x) { printf("%d\\n", x ? *x : 7); }
+int main(int, char** words) {
+  say<<<1, 1>>>(nullptr);
+  cudaDeviceSynchronize();
+  cudaMalloc(&words, 8);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "where", ["--simulate", pytest.param("", marks=pytest.mark.gpu)]
+)
+def test_a_cell_with_main_is_run(shell, capsys, where):
+    shell.run_cell(f"%%cuda report --run {where} -- one\n" + PROGRAM)
+    report = shell.user_ns["report"]
+    assert report.passed and capsys.readouterr().out.startswith("7\n")
+    assert (report.output, report.simulated) == ("7\n", bool(where))
+    assert [(f.kind, f.line) for f in report.findings] == [("leak", 7)] * bool(where)

@@ -13,6 +13,7 @@ from vecadd.tuned import register_operators
 if TYPE_CHECKING:
     from vecadd.checking.check import check
     from vecadd.compiling.errors import CompileError, ToolchainError
+    from vecadd.hosting.cuda_program import CudaProgram
     from vecadd.kinds.cuda_kernel import CudaKernel
     from vecadd.kinds.kernel import Kernel
     from vecadd.kinds.operation import Operation
@@ -34,6 +35,7 @@ _HOMES = {
     "BadAccess": "simulator",
     "CompileError": "compiling.errors",
     "CudaKernel": "kinds.cuda_kernel",
+    "CudaProgram": "hosting.cuda_program",
     "Kernel": "kinds.kernel",
     "LaunchError": "launching.launch",
     "Operation": "kinds.operation",
@@ -56,6 +58,7 @@ __all__ = [
     "BadAccess",
     "CompileError",
     "CudaKernel",
+    "CudaProgram",
     "Kernel",
     "LaunchError",
     "Operation",

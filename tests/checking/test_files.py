@@ -176,7 +176,9 @@ def test_a_report_draws_the_access_and_keeps_text_as_text():
     assert "Elements of a. Orange: what thread 1 touches" in html
 
 
-def test_a_submission_needs_a_gpu_but_its_refusal_is_reported(check, monkeypatch):
+def test_a_submission_that_does_not_run_still_has_its_refusal_reported(
+    check, monkeypatch
+):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     text = "raise SystemExit\n# <ioStream>\ndef custom_kernel(data): pass\n"
     assert check(text, name="s.py")[:2] == (2, [("refused", 2)])

@@ -75,3 +75,12 @@ def test_the_exercises_and_the_command_line(tmp_path):
     assert json.loads(command("bench", "--json"))["rows"]
     command("export", "float4", "-o", tmp_path / "submission.py")
     assert "def custom_kernel" in (tmp_path / "submission.py").read_text()
+
+
+def test_a_whole_program(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # so that the stand-in is built
+    (path := tmp_path / "hello.cu").write_text(
+        '#include <stdio.h>\n__global__ void say() { printf("hello\\n"); }\n'
+        "int main() { say<<<1, 2>>>(); cudaDeviceSynchronize(); }"
+    )
+    assert command("run", path).startswith("hello\nhello\n\nhello.cu: passed")

@@ -9,14 +9,14 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 
 if [ "${2:-wheel}" = git ]; then
-  package="vecadd[cu13] @ git+file://localhost$root"
+  package="vecadd[cu13,nvcc] @ git+file://localhost$root"
 else
   # From a copy, so that nothing left by an earlier build can get into the wheel.
   mkdir source
   tar -C "$root" --exclude='*.egg-info' -c src pyproject.toml README.md | tar -C source -x
   "$python" -m pip wheel --quiet --no-deps ./source
   rm -r source
-  package="$(echo vecadd-*.whl)[cu13]"
+  package="$(echo vecadd-*.whl)[cu13,nvcc]"
 fi
 
 "$python" -m venv env

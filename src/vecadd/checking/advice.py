@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from vecadd.checking.faults import uncoalesced
 from vecadd.checking.findings import finding_in
 from vecadd.checking.trial import Trial
 from vecadd.compiling.declarations import in_use
 from vecadd.display.report import Finding
-from vecadd.simulator.requests import SECTOR, RequestCounter, Tally
+from vecadd.simulator.requests import RequestCounter, Tally
 
 # What a source says when its author means an access of that many bytes.
 _POINTER = r"\s*(?:const\s*)?[*&]"
@@ -31,26 +32,9 @@ def advise(trial: Trial, code: str = "") -> Iterator[Finding]:
             if buffer in run.buffers and not access.atomic:
                 counter(access, buffer)
         tallies = list(counter.tallies.values())
-        for each in filter(None, (_uncoalesced(tallies), _narrow(tallies, code))):
+        for each in filter(None, (uncoalesced(tallies), _narrow(tallies, code))):
             placed = finding_in(trial, run, each.kind, each.what, each.why, each.line)
             yield replace(placed, severity="advice", sizes={})
-
-
-def _uncoalesced(tallies: list[Tally]) -> Finding | None:
-    if not tallies or sum(t.bytes for t in tallies) > 0.6 * SECTOR * sum(
-        t.sectors for t in tallies
-    ):
-        return None
-    worst = max(tallies, key=lambda t: SECTOR * t.sectors - t.bytes)
-    what = (
-        f"a {worst.kind} of {worst.buffer} uses only "
-        f"{worst.bytes / (SECTOR * worst.sectors):.0%} of the sectors that it touches"
-    )
-    why = (
-        "Give neighbouring lanes neighbouring elements, or load a thread's elements "
-        "as one vector. vecadd.trace(kernel).plot() draws the access."
-    )
-    return Finding("advice", "uncoalesced", what, why, worst.instruction.line)
 
 
 def _narrow(tallies: list[Tally], code: str) -> Finding | None:

@@ -8,6 +8,7 @@ import torch
 
 from vecadd.checking.any_kernel import SizeSearch
 from vecadd.checking.elementwise.lengths import LengthSearch
+from vecadd.checking.inline import check_submission
 from vecadd.checking.judge import Reference
 from vecadd.display.report import Report
 from vecadd.kinds.kernel import Kernel, computing, dtype_for
@@ -15,7 +16,7 @@ from vecadd.kinds.loading import load_kernel
 from vecadd.kinds.operation import ADD, Operation
 from vecadd.kinds.options import refuse_given
 from vecadd.launching.workload import Inputs, Sizes, Workload
-from vecadd.shipping.submission import check_submission, is_submission
+from vecadd.shipping.submission import is_submission
 
 
 def check(

@@ -13,6 +13,7 @@ from vecadd.display.report import Report
 COMMANDS = {
     "doctor": "Say what works on this machine, and how to mend what does not.",
     "check": "Find the inputs on which a kernel is wrong, and say where and why.",
+    "run": "Run a whole CUDA program or Triton script with no GPU, and find its bugs.",
     "bench": "Time the ladder and a kernel of your own, or vecadd.add and its peers.",
     "exercise": "List the book's exercises, show one, or grade an answer to it.",
     "grade": "Grade a whole class's answers to the exercises.",
@@ -32,16 +33,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=summary, description=summary)
         if name in argv[:1]:
             import_module(f"vecadd.cli.{name}").configure(command)
-    options = parser.parse_args(argv)
+    own = argv.index("--") if "--" in argv and argv[0] == "run" else len(argv)
+    options = parser.parse_args(argv[:own])
+    options.arguments = argv[own + 1 :]  # for the program that is run
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no ✓
         sys.stdout.reconfigure(errors="replace")
     try:
         status: int = import_module(f"vecadd.cli.{options.command}").run(options)
     except (RuntimeError, ValueError, TypeError, OSError) as error:
         print(f"vecadd {options.command}: {error}", file=sys.stderr)
-        if options.command in ("check", "exercise") and options.json:
-            report = Report("", "", [], [str(error)], checked=False)
-            print(json.dumps(report.as_json()))
+        if options.command in ("check", "exercise", "run") and options.json:
+            report = Report("", "", [], [str(error)], checked=False).as_json()
+            never_ran = (
+                {"output": "", "status": None} if options.command == "run" else {}
+            )
+            print(json.dumps(report | never_ran))
         return 2
     except KeyboardInterrupt:
         print(f"\nvecadd {options.command}: interrupted", file=sys.stderr)

@@ -1,22 +1,27 @@
 """`vecadd check`."""
 
 import argparse
-import json
 import sys
 from pathlib import Path
 
+import torch
+
 from vecadd.checking.check import check
-from vecadd.cli.formula import with_reference
-from vecadd.display.report import Report
+from vecadd.checking.inline import check_submission, is_run
+from vecadd.cli.formula import operation_of, with_reference
+from vecadd.cli.reporting import print_report
+from vecadd.hosting.cuda_program import CudaProgram
+from vecadd.hosting.launchers import check_launcher
 from vecadd.kinds.launch_options import DTYPE_NAMES, add_launch_options, launch_options
 from vecadd.kinds.loading import flag_of, load_kernel
-from vecadd.launching.driver import has_usable_gpu
-from vecadd.shipping.submission import NO_SANDBOX, check_submission, is_submission
+from vecadd.kinds.operation import ADD, Operation
+from vecadd.shipping.submission import is_submission
+from vecadd.system.child import NO_SANDBOX
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
-    parser.epilog = f"For a leaderboard submission: {NO_SANDBOX}"
+    parser.epilog = f"With --host, and for a leaderboard submission: {NO_SANDBOX}"
     option = parser.add_argument
     option("file", type=Path, help="a .cu file, a .py file of Triton, or a submission")
     option("--dtype", choices=DTYPE_NAMES, help="for a kernel that takes several")
@@ -27,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     option("--rtol", type=float, help="with --reference (default: by the dtype)")
     option("--atol", type=float, help="likewise; with both 0, the bits must be equal")
+    option("--host", metavar="NAME", help="call this host function, which launches it")
     option("--json", action="store_true", help="print JSON")
     add_launch_options(parser)
 
@@ -35,6 +41,8 @@ def run(options: argparse.Namespace) -> int:
     """Print the report: 0 if it passed, 1 for errors, 2 if it could not be checked."""
     if options.reference is None and (options.rtol, options.atol) != (None, None):
         raise ValueError("--rtol and --atol need --reference")
+    if options.host is not None:
+        return _run_launcher(options)
     if is_submission(options.file):
         if options.reference is not None:
             raise ValueError("a submission is always checked against torch.add")
@@ -46,7 +54,37 @@ def run(options: argparse.Namespace) -> int:
         kernel = with_reference(
             options.file, given, options.reference, dtype, options.rtol, options.atol
         )
-    return _print(check(kernel, dtype=dtype), options.json)
+    return print_report(check(kernel, dtype=dtype), options.json)
+
+
+def _run_launcher(options: argparse.Namespace) -> int:
+    path, given = options.file, launch_options(options)
+    folders = [flag.removeprefix("-I") for flag in given.pop("flags", ())]
+    if given:
+        flag = flag_of(next(iter(given)))
+        raise ValueError(f"{flag} does not apply with --host, whose function launches")
+    if path.suffix.lower() == ".py":
+        raise ValueError("--host takes a function of a .cu file")
+    try:
+        function = getattr(CudaProgram(path, include=folders), options.host)
+    except AttributeError as error:
+        raise ValueError(f"--host: {error}") from None
+
+    def choose(own: list[str], dtype: torch.dtype) -> Operation:
+        if options.reference is not None:
+            return operation_of(
+                options.reference, options.rtol, options.atol, own, dtype
+            )
+        if len(own) != 2:
+            raise ValueError(
+                f"{options.host} does not have the two inputs of a + b. Say what it "
+                "computes with --reference."
+            )
+        return ADD
+
+    print(f"Running {options.host}. {NO_SANDBOX}", file=sys.stderr, flush=True)
+    report = check_launcher(function, DTYPE_NAMES.get(options.dtype), choose)
+    return print_report(report, options.json)
 
 
 def run_submission(options: argparse.Namespace) -> int:
@@ -56,11 +94,6 @@ def run_submission(options: argparse.Namespace) -> int:
         raise ValueError(
             f"{flag} does not apply to a submission, which launches itself"
         )
-    if has_usable_gpu():
+    if is_run(options.file):
         print(f"Running {options.file.name}. {NO_SANDBOX}", file=sys.stderr, flush=True)
-    return _print(check_submission(options.file), options.json)
-
-
-def _print(report: Report, as_json: bool) -> int:
-    print(json.dumps(report.as_json(), indent=1) if as_json else report)
-    return 1 if report.errors else 0 if report.checked else 2
+    return print_report(check_submission(options.file), options.json)

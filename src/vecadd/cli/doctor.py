@@ -9,8 +9,11 @@ from importlib.metadata import PackageNotFoundError, version
 
 import torch
 
-from vecadd.compiling import nvrtc, triton_compiler
+from vecadd.compiling import nvcc, nvrtc, triton_compiler
 from vecadd.compiling.errors import ToolchainError, require_linux
+from vecadd.display import Code
+from vecadd.hosting.building import Source
+from vecadd.hosting.program import run_program
 from vecadd.kernels import naive, triton_add
 from vecadd.kinds.kernel import Kernel
 from vecadd.launching import driver
@@ -20,6 +23,10 @@ from vecadd.timing import toolkit
 from vecadd.timing.device import current_card
 from vecadd.timing.errors import CannotMeasure
 from vecadd.timing.live import is_live
+
+_PROGRAM = """#include <stdio.h>
+__global__ void say() { printf("%d", 7); }
+int main() { say<<<1, 1>>>(); return cudaDeviceSynchronize(); }"""
 
 
 class _Absent(Exception):
@@ -39,6 +46,7 @@ def run(options: argparse.Namespace) -> int:
         "Triton": (_triton, ("platform",)),
         "simulator": (_simulator, ("NVRTC", "CUDA headers", "Triton")),
         "disassembler": (_disassembler, ("NVRTC", "CUDA headers", "Triton")),
+        "whole programs": (_programs, ("platform",)),
         "records": (_records, ()),
         "GPU": (_gpu, ("platform",)),
         "driver": (_driver, ("GPU", "NVRTC")),
@@ -96,6 +104,17 @@ def _simulator() -> str:
 
 def _disassembler() -> str:
     return f"shows SASS ({len(naive.sass().splitlines())} lines for naive)"
+
+
+def _programs() -> str:
+    try:
+        found = nvcc.find()
+    except ToolchainError as error:
+        raise _Absent(str(error)) from None
+    outcome = run_program(Source(Code(_PROGRAM, "doctor.cu")))
+    if outcome.output != "7":
+        raise ToolchainError(f"a small program does not run: {outcome}")
+    return f"vecadd run works, with the nvcc of CUDA {found.release}"
 
 
 def _records() -> str:

@@ -24,18 +24,23 @@ def with_reference(
     rtol: float | None,
     atol: float | None,
 ) -> Kernel:
-    """The file's kernel, held to the expression.
-
-    Its inputs are `a`, `b`, `c` and so on, or go by the kernel's own names for them.
-    """
-    try:
-        tree = tree_of(expression.strip(), "--reference", "eval")
-    except SyntaxError as error:
-        raise ValueError(
-            f"--reference is not a Python expression: {error.msg}"
-        ) from None
-    code = compile(tree, "--reference", "eval")
+    """The file's kernel, held to the expression."""
+    _parsed(expression)  # before anything is compiled
     kernel, own = _load(path, launch, dtype)
+    operation = operation_of(expression, rtol, atol, own, dtype_for(kernel, dtype))
+    return kernel.replace(operation=operation)
+
+
+def operation_of(
+    expression: str,
+    rtol: float | None,
+    atol: float | None,
+    own: list[str],
+    dtype: torch.dtype,
+) -> Operation:
+    """Its inputs are `a`, `b`, `c` and so on, or go by their `own` names."""
+    tree = _parsed(expression)
+    code = compile(tree, "--reference", "eval")
     known = dict(zip(names(len(own)), range(len(own)), strict=True))
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     if used - set(_MODULES) <= {*own, "abs"}:  # they may be letters, in another order
@@ -50,13 +55,20 @@ def with_reference(
     def reference(*inputs: torch.Tensor) -> torch.Tensor:
         return eval(code, _MODULES | {name: inputs[k] for name, k in known.items()})
 
-    if rtol is None and atol is None:
+    if rtol is None and atol is None and dtype.is_floating_point:
         # A float32 function such as tanhf is a few places off, and a formula more.
-        chosen = dtype_for(kernel, dtype)
-        rtol = atol = torch.finfo(chosen).eps * (2 if chosen.itemsize == 2 else 64)
-        atol /= 16 if chosen.itemsize == 2 else 4
-    operation = Operation(reference, len(own), rtol=rtol or 0, atol=atol or 0)
-    return kernel.replace(operation=operation)
+        rtol = atol = torch.finfo(dtype).eps * (2 if dtype.itemsize == 2 else 64)
+        atol /= 16 if dtype.itemsize == 2 else 4
+    return Operation(reference, len(own), rtol=rtol or 0, atol=atol or 0)
+
+
+def _parsed(expression: str) -> Any:
+    try:
+        return tree_of(expression.strip(), "--reference", "eval")
+    except SyntaxError as error:
+        raise ValueError(
+            f"--reference is not a Python expression: {error.msg}"
+        ) from None
 
 
 def _load(

@@ -5,7 +5,7 @@ import shlex
 from typing import NoReturn
 
 from vecadd.display import Code
-from vecadd.kinds.launch_options import add_launch_options
+from vecadd.kinds.launch_options import add_launch_options, launch_options
 
 
 class _Parser(argparse.ArgumentParser):
@@ -14,12 +14,24 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_cuda_line(line: str) -> argparse.Namespace:
-    """The `variable`, the `operation` and the launch options that follow `%%cuda`."""
+    """The `variable`, the options and a program's `arguments`, after `%%cuda`."""
     parser = _Parser(prog="%%cuda", add_help=False)
     parser.add_argument("variable", nargs="?")
     parser.add_argument("--operation", metavar="VARIABLE")
+    parser.add_argument("--run", action="store_true")
+    parser.add_argument("--simulate", action="store_true")
+    parser.add_argument("--seconds", type=float, metavar="N")
     add_launch_options(parser, triton=False)
-    options = parser.parse_args(shlex.split(line))
+    words = shlex.split(line)
+    own = words.index("--") if "--run" in words and "--" in words else len(words)
+    options = parser.parse_args(words[:own])
+    options.arguments = words[own + 1 :]
+    if not options.run and (options.simulate or options.seconds is not None):
+        parser.error("--simulate and --seconds need --run")
+    if options.run and (
+        options.operation or launch_options(options).keys() - {"flags"}
+    ):
+        parser.error("with --run, the cell's own host code makes the launches")
     if options.variable and not options.variable.isidentifier():
         parser.error(f"{options.variable!r} cannot be the name of a variable")
     return options

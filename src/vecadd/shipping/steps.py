@@ -13,6 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vecadd.launching.capture import simulate
+from vecadd.launching.timeless import Timeless
 from vecadd.shipping.leaderboard import (
     SIDES,
     TESTS,
@@ -24,6 +26,9 @@ from vecadd.shipping.leaderboard import (
     try_twice,
 )
 from vecadd.shipping.untested_inputs import EXTRAS
+from vecadd.simulator import BadAccess, LimitExceeded, UnsupportedInstruction
+
+_TIMINGS = {f"the timing at {side}²": side for side in SIDES}
 
 
 def _supply_imports() -> None:
@@ -50,7 +55,17 @@ def _supply_imports() -> None:
         vars(sys.modules[name]).update(values)  # type: ignore[call-overload]
 
 
-def main(path: str, *done: str) -> None:
+def main(path: str, where: str, *done: str) -> None:
+    """On the "gpu" or the "simulator"."""
+    if where == "gpu":
+        return _take_steps(path, done)
+    os.environ.update(CUDA_VISIBLE_DEVICES="", TORCHDYNAMO_DISABLE="1")
+    Timeless()
+    with simulate():
+        _take_steps(path, (*done, *_TIMINGS, "side-stream"))
+
+
+def _take_steps(path: str, done: tuple[str, ...]) -> None:
     """Report each step that is not `done`. Exit with 1 if the GPU is lost."""
     parent: Connection[Any, Any] = Connection(os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # the submission is not to read it
@@ -64,6 +79,10 @@ def main(path: str, *done: str) -> None:
             said = next((line for line in lines if "error:" in line), lines[0])[:300]
             kind = "" if isinstance(error, Wrong) else f"{type(error).__name__}: "
             outcome = {"problem": kind + said}
+            if isinstance(error, BadAccess):
+                outcome = {"problem": error.what, "fault": (error.kind, error.line)}
+            elif isinstance(error, UnsupportedInstruction | LimitExceeded):
+                outcome = {"problem": said, "beyond": True}
         parent.send({"step": step, "outcome": outcome})
         return "problem" not in outcome
 
@@ -81,7 +100,7 @@ def main(path: str, *done: str) -> None:
     required: dict[str, Callable[[], Any]] = {
         **{f"the test at {s}²": partial(try_square, kernel, s) for s in TESTS},
         "a second call": partial(try_twice, kernel),
-        **{f"the timing at {s}²": partial(time_submission, kernel, s) for s in SIDES},
+        **{k: partial(time_submission, kernel, side) for k, side in _TIMINGS.items()},
     }
     if not all(
         attempt(step, action) for step, action in required.items() if step not in done

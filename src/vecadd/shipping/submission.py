@@ -15,9 +15,8 @@ from vecadd.display.report import Finding, Report, quoted
 from vecadd.launching.driver import has_usable_gpu
 from vecadd.shipping.leaderboard import REFUSED, REMEDY, SIDES, TESTS, refused_line
 from vecadd.shipping.untested_inputs import EXTRAS
-from vecadd.system.child import Child, Lost
+from vecadd.system.child import NO_SANDBOX, Child, Lost
 
-NO_SANDBOX = "This runs the file's code with your rights. It is not a sandbox."
 SECONDS = 300.0  # for one process, which may have an extension to compile
 
 
@@ -36,15 +35,13 @@ def is_submission(path: Path) -> bool:
     )
 
 
-def check_submission(path: Path) -> Report:
-    """The leaderboard's tests and timing; then, as warnings, what those miss."""
-    source = read_source(path)
-    findings = _refusals(source)
-    if not has_usable_gpu():
-        reason = "A submission launches its own kernel, so running it needs a GPU."
-        return Report(path.name, source, findings, [reason], checked=False)
+def run_submission(path: Path) -> Report:
+    """The leaderboard's tests and timing; then, as warnings, what those miss.
 
-    outcomes = _run(path)
+    With no GPU, its launches run on the simulator, and nothing is timed.
+    """
+    source = read_source(path)
+    findings, outcomes = refusals(source), _run(path)
     if failure := outcomes["import"].get("problem"):
         return Report(
             path.name,
@@ -54,10 +51,14 @@ def check_submission(path: Path) -> Report:
             checked=False,
         )
     problems = {step: o["problem"] for step, o in outcomes.items() if o.get("problem")}
+    if beyond := next((o["problem"] for o in outcomes.values() if "beyond" in o), ""):
+        return Report(path.name, source, findings, [f"The file: {beyond}"], False)
     for step, problem in problems.items():
         if step not in EXTRAS:  # one error is enough: the rest have the same cause
             kind = "endless" if "still running" in problem else "wrong-result"
-            findings.append(Finding("error", kind, f"{step}: {problem}", ""))
+            kind, line = outcomes[step].get("fault", (kind, None))
+            what, code = f"{step}: {problem}", quoted(source, line)
+            findings.append(Finding("error", kind, what, "", line, code=code))
             break
     else:
         for step, problem in problems.items():
@@ -81,19 +82,27 @@ def check_submission(path: Path) -> Report:
         for side in SIDES
         if "time_us" in (o := outcomes.get(f"the timing at {side}²", {}))
     ]
+    tables = [Table(tests, ("n", "test"), [f"The leaderboard's tests. {NO_SANDBOX}"])]
+    if not has_usable_gpu():
+        unchecked = [
+            "The timing, and a call on a side stream: with no GPU, its launches ran on "
+            "the simulator. Nor were races sought, or an autotuner's configurations "
+            "after the first. vecadd.check(run, inputs=...) does both."
+        ]
+        return Report(path.name, source, findings, unchecked, True, True, tables)
     method = (
         "The leaderboard's timing, on "
         f"{torch.cuda.get_device_name()}: the mean of single "
         "calls after an L2 flush. It ranks the largest size."
     )
-    tables = [Table(tests, ("n", "test"), [f"The leaderboard's tests. {NO_SANDBOX}"])]
     tables += (
         [Table(timings, ("n", "time_us", "vs_torch"), [method])] if timings else []
     )
     return Report(path.name, source, findings, [], tables=tables)
 
 
-def _refusals(source: str) -> list[Finding]:
+def refusals(source: str) -> list[Finding]:
+    """What the server would not take."""
     found = refused_line(source)
     if not found:
         return []
@@ -104,9 +113,16 @@ def _refusals(source: str) -> list[Finding]:
 def _run(path: Path) -> dict[str, dict[str, Any]]:
     """Each step's outcome. After a fault, a new process takes up the next step."""
     outcomes: dict[str, dict[str, Any]] = {}
+    where = "gpu" if has_usable_gpu() else "simulator"
     while True:
         entries = []
-        arguments = ["-m", "vecadd.shipping.steps", str(path.resolve()), *outcomes]
+        arguments = [
+            "-m",
+            "vecadd.shipping.steps",
+            str(path.resolve()),
+            where,
+            *outcomes,
+        ]
         with Child(arguments) as child:
             deadline = time.monotonic() + SECONDS
             with suppress(Lost):

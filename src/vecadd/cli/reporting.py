@@ -1,0 +1,11 @@
+"""How a command ends with a report."""
+
+import json
+
+from vecadd.display.report import Report
+
+
+def print_report(report: Report, as_json: bool) -> int:
+    """The status is 0 if it passed, 1 for errors, and 2 if it could not be checked."""
+    print(json.dumps(report.as_json(), indent=1) if as_json else report)
+    return 1 if report.errors else 0 if report.checked else 2

@@ -1,0 +1,77 @@
+"""`vecadd run`."""
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+
+from vecadd.cli.reporting import print_report
+from vecadd.compiling.source_file import read_source
+from vecadd.hosting.building import Source
+from vecadd.hosting.outcome import SECONDS, show
+from vecadd.hosting.program import run_program
+from vecadd.hosting.script import run_script
+from vecadd.system.child import NO_SANDBOX
+
+_KILLS = [k for k in signal.Signals if k.name in ("SIGTERM", "SIGHUP")]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the options."""
+    parser.epilog = f"What follows -- goes to the program. {NO_SANDBOX}"
+    option = parser.add_argument
+    option("file", type=Path, help="a .cu file with main, or a .py script with Triton")
+    option("--json", action="store_true", help="print JSON, with the output in it")
+    option(
+        "--seconds",
+        type=float,
+        default=SECONDS,
+        metavar="N",
+        help=f"stop it after this long (default: {SECONDS:g})",
+    )
+    option(
+        "-I",
+        dest="folders",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="DIR",
+        help="a folder with its headers; may be repeated",
+    )
+    option(
+        "-D",
+        dest="defines",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a macro, as NAME or NAME=VALUE; may be repeated",
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    """0 if it passed, 1 for errors, 2 if it could not be run to its end."""
+    path, seconds = options.file, options.seconds
+    if (ending := path.suffix.lower()) not in (".cu", ".cpp", ".py"):
+        raise ValueError(f"{path} must end in .cu, for CUDA, or .py, for Triton")
+    if ending == ".py" and (options.folders or options.defines):
+        raise ValueError("-I and -D do not apply to a .py file")
+    source = Source(read_source(path), [path.parent, *options.folders], options.defines)
+    print(
+        f"Running {path.name} on the simulator. {NO_SANDBOX}",
+        file=sys.stderr,
+        flush=True,
+    )
+    echo = None if options.json else show
+    # A kill is taken as Ctrl-C is, so that nothing is left behind.
+    old = {k: signal.signal(k, signal.default_int_handler) for k in _KILLS}
+    try:
+        if ending == ".py":
+            outcome = run_script(path, options.arguments, seconds, echo)
+        else:
+            outcome = run_program(source, options.arguments, seconds, echo)
+    finally:
+        for number, handler in old.items():
+            signal.signal(number, handler)
+    if outcome.output and not options.json:
+        print(end="\n" if outcome.output.endswith("\n") else "\n\n")
+    return print_report(outcome, options.json)

@@ -1,0 +1,113 @@
+"""Runs a CUDA program that has `main`: on the simulator, or on a real card."""
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from vecadd.hosting import crashes
+from vecadd.hosting.building import Build, Source
+from vecadd.hosting.host import Host
+from vecadd.hosting.module import Module
+from vecadd.hosting.notes import Ended, Notes, Place, Uncovered, Unfinished
+from vecadd.hosting.outcome import SECONDS, Outcome, Transcript, outcome_of
+from vecadd.hosting.runtime import Runtime
+from vecadd.hosting.simulated_device import SimulatedDevice
+from vecadd.system.child import Echo, Lost, Process
+
+
+def run_program(
+    source: Source,
+    arguments: Sequence[str] = (),
+    seconds: float = SECONDS,
+    echo: Echo | None = None,
+) -> Outcome:
+    """On the simulator. `echo` is given its output as it comes."""
+    notes = Notes(seconds)
+    with TemporaryDirectory(prefix="vecadd") as folder:
+        try:
+            build = Build(source, Path(folder))
+            build.link()
+        except Uncovered as reason:
+            return outcome_of(
+                source.code, notes, [], Transcript(None), None, str(reason)
+            )
+        return run_built(build, arguments, notes, Transcript(echo))
+
+
+def run_built(
+    build: Build, arguments: Sequence[str], notes: Notes, transcript: Transcript
+) -> Outcome:
+    """The same, for one that may be run many times."""
+    status, stopped = None, ""
+    build.note_in(notes)
+    with closing(Host(build, arguments, notes, transcript)) as host:
+        device = SimulatedDevice(host, notes)
+        notes.restart()
+        try:
+            status = _follow(Runtime(host, Module(build), device, notes), device)
+        except Unfinished as reason:
+            stopped = str(reason)
+        except Ended as end:
+            notes.keep(end.finding)
+            status = end.status
+        tables = device.watch.finish(to_the_end=status is not None)
+    return outcome_of(build.source.code, notes, tables, transcript, status, stopped)
+
+
+def _follow(runtime: Runtime, device: SimulatedDevice) -> int:
+    """To its end, and give its exit status."""
+    host, notes, module = runtime.host, runtime.notes, runtime.module
+    module.places = {}
+    for each in module.variables:
+        allocation = device.heap.add(each.name, "device", len(each.initial), None)
+        device.allocate(allocation, each.initial)
+        module.places[each.name] = allocation.address
+    with suppress(Lost):
+        runtime.serve_until(None)
+    status = host.process.wait(5)
+    if status is None:
+        raise Unfinished("it has closed the connection through which it is followed")
+    if status < 0:
+        raise Ended(crashes.killed(-status), status)
+    device.finish()
+    if status and runtime.seen and not notes.failed:  # it stopped at that error
+        notes.harden(runtime.seen[-1])
+    return status
+
+
+def run_on_gpu(
+    source: Source, arch: int, arguments: Sequence[str], seconds: float, echo: Echo
+) -> Outcome:
+    """With the real runtime, and so with nothing checked but how it ends."""
+    notes, transcript = Notes(seconds), Transcript(echo)
+    status, stopped = None, ""
+    with TemporaryDirectory(prefix="vecadd") as folder:
+        build = Build(source, Path(folder), arch)
+        build.note_in(notes)
+        command = ["stdbuf", "-oL", str(build.link(real=True)), *arguments]
+        with Process(command, {}, transcript) as process:
+            notes.restart()
+            while (status := process.wait(0.25)) is None and not stopped:
+                if transcript.full or notes.left <= 0:
+                    stopped = f"it was stopped after {seconds - notes.left:.0f} s"
+    if status:
+        what = f"the program exits with status {status}"
+        found = Place().finding("wrong-result", what, "Its output may say why.")
+        notes.keep(crashes.killed(-status) if status < 0 else found)
+    notes.skip(
+        "Anything but its exit status, since it ran on the GPU. With --simulate, its "
+        "launches and its copies are checked."
+    )
+    output = "".join(transcript.parts)
+    findings, skipped = notes.findings, [f"The rest: {stopped}."] * bool(stopped)
+    return Outcome(
+        source.code.filename,
+        source.code,
+        findings,
+        skipped + notes.unchecked,
+        checked=not stopped,
+        assumed=notes.assumed,
+        output=output,
+        status=status,
+    )

@@ -1,0 +1,46 @@
+"""The last error and its name, and the signals that the host catches."""
+
+from functools import cache
+
+from vecadd.hosting import crashes
+from vecadd.hosting.host import Host
+from vecadd.hosting.notes import Ended
+from vecadd.hosting.runtime.state import Int, Runtime, serves
+
+
+@serves("cudaGetLastError", "cudaPeekAtLastError", always=True)
+def _last_error(runtime: Runtime) -> int:
+    status = runtime.device.failed or runtime.last_error
+    for finding in runtime.unseen:
+        why = "A card refuses it, so the kernel never runs. The program does ask."
+        runtime.seen.append(runtime.notes.soften(finding, why))
+    runtime.unseen.clear()
+    if runtime.name == "cudaGetLastError":
+        runtime.last_error = 0
+    return status
+
+
+@serves("cudaGetErrorString", "cudaGetErrorName", always=True)
+def _words(runtime: Runtime, status: Int) -> int:
+    return _text(runtime.host, runtime.name, status)
+
+
+@serves("signal", always=True)
+def _signal(runtime: Runtime, number: Int, address: int) -> None:
+    if not runtime.device.lets_through(address, runtime.place):
+        found = crashes.crash(number, address, runtime.place, runtime.device.heap)
+        raise Ended(found, -number)
+
+
+@cache
+def _text(host: Host, function: str, status: int) -> int:
+    """The real runtime gives these with no GPU."""
+    from cuda.bindings import runtime
+
+    known = {each.value: each for each in runtime.cudaError_t}.get(status)
+    said = (
+        b"unrecognized error code"
+        if known is None
+        else getattr(runtime, function)(known)[1]
+    )
+    return host.call("strdup", host.shown(said + b"\0"))

@@ -1,0 +1,56 @@
+"""Runs a Triton script in a child process. script_child.py is that process."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from signal import SIGXCPU
+
+from vecadd.compiling.source_file import read_source
+from vecadd.display import Table
+from vecadd.hosting import crashes
+from vecadd.hosting.notes import Ended, Notes, Place, Unfinished
+from vecadd.hosting.outcome import SECONDS, Outcome, Transcript, outcome_of
+from vecadd.hosting.patience import Stalled, await_message
+from vecadd.system.child import Child, Echo, Lost
+
+_GRACE = 5.0  # seconds, in which a launch notices the limit itself
+
+
+def run_script(
+    path: Path,
+    arguments: Sequence[str] = (),
+    seconds: float = SECONDS,
+    echo: Echo | None = None,
+) -> Outcome:
+    """On the simulator. `echo` is given its output as it comes."""
+    code, transcript, notes = read_source(path), Transcript(echo), Notes(seconds)
+    tables: list[Table] = []
+    status, stopped = None, ""
+    command = ["-u", "-m", "vecadd.hosting.script_child", str(seconds), str(path)]
+    with Child([*command, *arguments], echo=transcript) as child:
+        try:
+            child.receive(120)  # torch is imported
+            waiting = Notes(seconds + _GRACE)
+            try:
+                notes, tables, status, stopped = await_message(
+                    child, child.receive, waiting, transcript
+                )
+            except Stalled as stalled:
+                place = Place()
+                child.signal(SIGXCPU)
+                with suppress(Lost):
+                    notes, tables, place = child.receive(2)
+                raise crashes.stall(place, stalled.still, notes) from None
+            child.wait(2)
+        except Lost:
+            status = child.wait(2)
+            if status and status < 0:
+                notes.keep(crashes.killed(-status))
+            else:
+                stopped = f"{Path(sys.executable).name} ended with no report"
+        except Unfinished as reason:
+            stopped = str(reason)
+        except Ended as end:
+            notes.keep(end.finding)
+    return outcome_of(code, notes, tables, transcript, status, stopped)

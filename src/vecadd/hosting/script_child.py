@@ -1,0 +1,191 @@
+"""The process in which a script runs, with each of its launches watched."""
+
+import os
+import runpy
+import signal
+import sys
+import traceback
+from collections.abc import Iterable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import torch
+import triton
+
+from vecadd import simulator
+from vecadd.checking import faults
+from vecadd.checking.run import Run
+from vecadd.checking.spare_loads import race_that_matters
+from vecadd.compiling.source_file import read_source
+from vecadd.hosting.notes import NO_TIME, Ended, Notes, Place, Unfinished
+from vecadd.hosting.regions import Ledger, Tracked
+from vecadd.hosting.residence import Residence
+from vecadd.hosting.watch import Faulted, HostLaunch, Watch
+from vecadd.launching.capture import captured
+from vecadd.launching.launch import DoesNotFit, Launch
+from vecadd.launching.routing import Route, Target
+from vecadd.launching.simulated import lay_out
+from vecadd.launching.timeless import Timeless
+from vecadd.launching.views import first_byte
+from vecadd.launching.workload import copied, most_elements
+
+_FEW = 2**20  # elements, of which a copy is kept to judge a race by
+_THE_MACHINE_S = ImportError, FileNotFoundError, MemoryError, simulator.SimulatorError
+
+
+class _Over(BaseException):
+    """The script's own handlers are not to catch `reason`."""
+
+    def __init__(self, reason: Unfinished | Ended) -> None:
+        self.reason = reason
+
+
+class _Script:
+    def __init__(self, path: Path, seconds: float) -> None:
+        self._path, self._text = path.resolve(), str(read_source(path))
+        self.notes = Notes(seconds)
+        self.watch = Watch(self.notes, self._race_in)
+        self._residence = Residence(self.watch, self.here)
+        self._before: tuple[Any, ...] | None = None
+        self._timeless = Timeless()
+
+    def here(self) -> Place:
+        """The line of the script that is being run."""
+        return self._place(traceback.walk_stack(sys._getframe()))
+
+    def _place(self, frames: Iterable[tuple[FrameType, int]]) -> Place:
+        own = (n for frame, n in frames if frame.f_code.co_filename == str(self._path))
+        return Place(next(own, None), "", self._text)
+
+    def run(self) -> tuple[int | None, str]:
+        """Its exit status, or why it was stopped."""
+        sms = self.watch.probes.card.sms
+        route = Route(self._take, Target(sms=sms))
+        try:
+            with captured(route, self._residence.allocations), self._residence:
+                runpy.run_path(str(self._path), run_name="__main__")
+            return 0, ""
+        except SystemExit as end:
+            if not isinstance(end.code, int | None):
+                print(end.code, file=sys.stderr)
+            return end.code if isinstance(end.code, int) else int(bool(end.code)), ""
+        except _Over as over:
+            if isinstance(over.reason, Unfinished):
+                return None, str(over.reason)
+            self.notes.keep(over.reason.finding)
+            return None, ""
+        except Exception as error:  # it is the reader's code, so it may raise anything
+            return 1, self._raised(error)
+        finally:
+            self._note(route)
+
+    def _raised(self, error: Exception) -> str:
+        frames = [*traceback.walk_tb(error.__traceback__)]
+        place, kind = self._place(reversed(frames)), type(error).__name__
+        lines = str(error).strip().splitlines() or [""]
+        inner = isinstance(error, triton.CompilationError)
+        said = f"{kind}: {lines[-inner][:300]}".rstrip(": .")
+        print(said, file=sys.stderr)
+        needs_a_card = any(
+            "/torch/cuda/" in frame.f_code.co_filename for frame, _ in frames
+        ) or any(word in said for word in ("CUDA", "NVIDIA", "_StandIn", "Namespace"))
+        if isinstance(error, _THE_MACHINE_S) or needs_a_card:
+            return f"on {place}, it needs something that is not here ({said})"
+        refused = isinstance(error, DoesNotFit | triton.OutOfResources)
+        what = f"the script raises {said}"
+        self.notes.keep(
+            place.finding("launch" if refused else "wrong-result", what, "")
+        )
+        return ""
+
+    def _note(self, route: Route) -> None:
+        if self._timeless.timed:
+            self.notes.assume(NO_TIME)
+        if self._timeless.skipped:
+            self.notes.skip("The launches that its later benchmarks would have timed.")
+        if route.configurations > 1:
+            self.notes.skip(
+                "An autotuner's configurations after the first. vecadd.check(run, "
+                "inputs=...) tries them all."
+            )
+
+    def _take(self, launch: Launch) -> None:
+        place, source = self.here(), launch.binary.source
+        with torch._C.DisableTorchFunction():
+            for name, x in launch.tensors.items():
+                if self._residence.on_host(x):
+                    what = f"this launch is given a tensor on the CPU as {name}"
+                    why = 'Make it with device="cuda", or move it with .cuda().'
+                    raise _Over(Ended(place.finding("out-of-bounds", what, why)))
+            simulated = lay_out(launch)
+            regions = {
+                b: self._residence.region(x) for b, x in simulated.buffers.items()
+            }
+            small = most_elements(launch.tensors) <= _FEW
+            self._before = copied(launch.arguments) if small else None
+
+        def memory(ledger: Ledger) -> simulator.Memory:
+            memory = simulator.Memory()
+            for b, x in simulated.buffers.items():
+                start = first_byte(x)
+                memory.add(
+                    Tracked(b.name, b.address, regions[b], ledger, start, b.size)
+                )
+            return memory
+
+        pairs = zip(launch.arguments, simulated.job.arguments, strict=True)
+        numbers = tuple(k for x, k in pairs if isinstance(x, bytes))
+        file = "" if source.strip() == self._text.strip() else "the kernel's file"
+        order = HostLaunch(launch, simulated.job, memory, place, numbers, file)
+        try:
+            with torch._C.DisableTorchFunction():
+                print(self.watch.run(order)[1], end="")
+        except (Unfinished, Ended) as reason:
+            raise _Over(reason) from None
+        except Faulted as fault:
+            print(fault.run.journal.output, end="")
+            if not isinstance(error := fault.error, simulator.BadAccess):
+                found = faults.stopped(fault.run, error)
+            else:
+                sizes = (b.size for b in simulated.buffers if b.name == error.buffer)
+                found = faults.bad_access(fault.run, error, next(sizes, None))
+            found = self.notes.findings[-1] if fault.explained else order.placed(found)
+            raise _Over(Ended(found)) from None
+
+    def _race_in(self, run: Run) -> Any:
+        run.before = self._before if run.whole else None
+        race = race_that_matters(run)
+        if race and race.loads and run.before is None and run.launch.binary.is_triton:
+            self.notes.skip(
+                f"Whether it matters that threads of {run.launch.binary.name} load "
+                "what another stores. On a smaller input, that can be told."
+            )
+            return None
+        return race
+
+
+def main(seconds: str, file: str, *arguments: str) -> None:
+    """It tells its parent when it starts, and then how it ended."""
+    parent: Connection[Any, Any] = Connection(int(os.environ.pop("VECADD_SOCKET")))
+    os.environ.update(
+        CUDA_VISIBLE_DEVICES="", MPLBACKEND="agg", TORCHDYNAMO_DISABLE="1"
+    )
+    sys.argv, path = [file, *arguments], Path(file)
+    sys.path.insert(0, str(path.resolve().parent))
+    script = _Script(path, float(seconds))
+
+    def where(*_: object) -> None:
+        parent.send((script.notes, script.watch.finish(False), script.here()))
+
+    signal.signal(signal.SIGXCPU, where)
+    parent.send("started")
+    script.notes.restart()
+    status, stopped = script.run()
+    tables = script.watch.finish(to_the_end=status == 0)
+    parent.send((script.notes, tables, status, stopped))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

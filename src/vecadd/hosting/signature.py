@@ -1,0 +1,58 @@
+"""What a host function takes and returns, as its compiler says."""
+
+import re
+import subprocess
+from typing import NamedTuple
+
+import torch
+
+from vecadd.compiling import lexing
+from vecadd.compiling.binary import Binary, Parameter
+from vecadd.compiling.cuda_source import parameter_names
+from vecadd.compiling.errors import WrongSignature
+from vecadd.compiling.nvrtc import TYPES
+
+_TYPES = TYPES | {"unsigned int": torch.uint32, "cudaError": torch.int32}
+
+
+class Signature(NamedTuple):
+    """`function` has the name and the parameters. `result` is None for `void`.
+
+    `streams` are the names of the parameters that take one.
+    """
+
+    function: Binary
+    result: torch.dtype | None
+    streams: list[str]
+
+
+def signature_of(name: str, mangled: str, source: str) -> Signature:
+    """From what `typeid` calls the function's type."""
+    command = ["c++filt", "--types", mangled]
+    text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    result, opening, rest = text.partition("(")
+    types = lexing.listed(opening + rest)
+    names = parameter_names(source, re.sub(r"<.*|\w+::", "", name))
+    names = names if len(names) == len(types) else [""] * len(types)
+    parameters = tuple(
+        _parameter(name, own or f"parameter {k + 1}", kind.strip())
+        for k, (own, kind) in enumerate(zip(names, types, strict=True))
+    )
+    if (result := result.strip()) != "void" and result not in _TYPES:
+        raise WrongSignature(f"{name} returns a {result}, but may return only a number")
+    pairs = zip(parameters, types, strict=True)
+    streams = [parameter.name for parameter, kind in pairs if "CUstream" in kind]
+    function = Binary(name, source, "", "", b"", parameters)
+    return Signature(function, _TYPES.get(result), streams)
+
+
+def _parameter(function: str, name: str, kind: str) -> Parameter:
+    plain = re.sub(r" (const|volatile|restrict)\b|&$", "", kind)
+    if plain.count("*") == 1 and plain.endswith("*"):
+        return Parameter(name, 8, _TYPES.get(plain[:-1]), True, "const*" in kind)
+    if plain not in _TYPES:
+        raise WrongSignature(
+            f"{name} of {function} is a {kind}, but a host function may take only "
+            "numbers and pointers to data"
+        )
+    return Parameter(name, _TYPES[plain].itemsize, _TYPES[plain])

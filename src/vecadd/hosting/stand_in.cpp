@@ -1,0 +1,254 @@
+// Takes the place of the CUDA runtime in a program, and hands each call to Python.
+//
+// A request is a name, some words and a backtrace. Python may then have any C
+// function called here, which is how it reads and writes this process's memory, and
+// ends with the result. host.py is the other side. Only what depends on the layout of
+// one of CUDA's structs is done here, so that the installed headers settle it.
+#include <arpa/inet.h>
+#include <cuda_runtime_api.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <execinfo.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <initializer_list>
+
+namespace {
+
+using Word = unsigned long;
+constexpr int WORDS = 12, FRAMES = 16;
+constexpr size_t WINDOW = 1 << 22;
+
+struct Request {
+  char name[64];
+  Word words[WORDS];
+  void* frames[FRAMES];
+};
+
+int channel = -1;
+pthread_mutex_t turn = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+Word exchange(const Request& request) {
+  struct __attribute__((packed)) { unsigned size; Request body; } out = {htonl(sizeof request), request};
+  struct __attribute__((packed)) { unsigned size; Word function, words[6]; } in;
+  pthread_mutex_lock(&turn);
+  for (;;) {
+    if (send(channel, &out, sizeof out, MSG_NOSIGNAL) != sizeof out) _exit(125);
+    if (TEMP_FAILURE_RETRY(recv(channel, &in, sizeof in, MSG_WAITALL)) != sizeof in) _exit(125);
+    if (!in.function) break;
+    auto function = (Word(*)(Word, Word, Word, Word, Word, Word))in.function;
+    out.body = {"", {function(in.words[0], in.words[1], in.words[2], in.words[3], in.words[4], in.words[5])}};
+  }
+  pthread_mutex_unlock(&turn);
+  return in.words[0];
+}
+
+template <class... Words> Word ask_from(void* caller, const char* name, Words... words) {
+  Request request = {"", {(Word)words...}};
+  strncpy(request.name, name, sizeof request.name - 1);
+  backtrace(request.frames, FRAMES);
+  if (caller) request.frames[0] = caller;
+  return exchange(request);
+}
+
+template <class... Words> cudaError_t ask(const char* name, Words... words) {
+  return (cudaError_t)ask_from(nullptr, name, words...);
+}
+
+// Python answers only if the program may go on.
+void on_signal(int number, siginfo_t* info, void*) {
+  Request request = {"signal", {(Word)number, (Word)info->si_addr}};
+  backtrace(request.frames, FRAMES);
+  request.frames[2] = (char*)request.frames[2] + 1;  // as a return address would be
+  exchange(request);
+}
+
+// The sizes that malloc was asked for, as far as they fit. A copy is held to them.
+struct Block { void* start; size_t size; } blocks[1 << 16];
+Block& block_at(void* start) { return blocks[(Word)start * 0x9E3779B97F4A7C15 >> 48]; }
+
+void* noted(void* start, size_t size) {
+  block_at(start) = {start, size};
+  return start;
+}
+
+long size_of(void* start) {
+  Block block = block_at(start);
+  return start && block.start == start ? block.size : -1;
+}
+
+void print(const char* text) { fputs(text, stdout); }
+
+__attribute__((constructor(101))) void begin() {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  setvbuf(stdout, nullptr, _IOLBF, 0);
+  channel = atoi(getenv("VECADD_SOCKET"));
+  int file = atoi(getenv("VECADD_MEMORY"));
+  void* window = mmap(nullptr, WINDOW, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+
+  // Device addresses lie where the host has nothing, so that a use of one faults.
+  size_t size = 1ul << 45;
+  void* arena = MAP_FAILED;
+  while (arena == MAP_FAILED && (size /= 2))
+    arena = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+  static char room[1 << 18];  // for when the program's own stack has overflowed
+  stack_t stack = {room, 0, sizeof room};
+  sigaltstack(&stack, nullptr);
+  struct sigaction action = {};
+  action.sa_sigaction = on_signal;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
+  for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGXCPU}) sigaction(number, &action, nullptr);
+  ask("hello", window, arena, size, dlsym, size_of, print);
+}
+
+struct Configuration { dim3 grid, block; size_t shared; void *stream, *caller; };
+thread_local Configuration configurations[16];  // an argument may make a launch too
+thread_local int depth;
+
+cudaError_t launch(void* caller, const void* kernel, dim3 g, dim3 b, void** arguments, size_t shared, void* stream) {
+  return (cudaError_t)ask_from(caller, "launch", kernel, g.x, g.y, g.z, b.x, b.y, b.z, arguments, shared, stream);
+}
+
+int attribute(cudaDeviceAttr which) { return ask_from(nullptr, "attribute", which); }
+
+}  // namespace
+
+extern "C" {
+
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void*, size_t), __libc_free(void*);
+void* malloc(size_t size) noexcept { return noted(__libc_malloc(size), size); }
+void* calloc(size_t count, size_t size) noexcept { return noted(__libc_calloc(count, size), count * size); }
+void* realloc(void* old, size_t size) noexcept {
+  block_at(old).start = nullptr;
+  return noted(__libc_realloc(old, size), size);
+}
+void free(void* start) noexcept {
+  block_at(start).start = nullptr;
+  __libc_free(start);
+}
+
+// What nvcc's own code calls: up to CUDA 12 it launches with cudaLaunchKernel.
+void** __cudaRegisterFatBinary(void* binary) { return (void**)binary; }
+void __cudaRegisterFatBinaryEnd(void**) {}
+void __cudaUnregisterFatBinary(void**) {}
+char __cudaInitModule(void**) { return 1; }
+void __cudaRegisterFunction(void**, void* stub, char*, char* name) { ask("function", stub, name); }
+void __cudaRegisterVar(void**, void* shadow, char*, char* name, int, size_t size) { ask("variable", shadow, name, size); }
+void __cudaRegisterManagedVar(void**, void* pointer, char*, char* name, int, size_t size) { ask("managed", pointer, name, size); }
+
+unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, void* stream) {
+  configurations[depth++] = {grid, block, shared, stream, __builtin_return_address(0)};
+  return 0;
+}
+
+int __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared, void** stream) {
+  if (!depth) return cudaErrorMissingConfiguration;
+  Configuration& top = configurations[--depth];
+  *grid = top.grid, *block = top.block, *shared = top.shared, *stream = top.stream;
+  return 0;
+}
+
+int __cudaGetKernel(const void** kernel, const void* stub) { return *kernel = stub, 0; }
+
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared, cudaStream_t stream) {
+  void* caller = configurations[depth].caller;
+  configurations[depth].caller = nullptr;
+  return launch(caller, kernel, grid, block, arguments, shared, stream);
+}
+
+cudaError_t __cudaLaunchKernel(const void*, dim3, dim3, void**, size_t, cudaStream_t) __attribute__((alias("cudaLaunchKernel")));
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* how, const void* kernel, void** arguments) {
+  for (unsigned k = 0; k < how->numAttrs; k++)
+    if (how->attrs[k].id == cudaLaunchAttributeClusterDimension || how->attrs[k].id == cudaLaunchAttributeCooperative)
+      return ask("cudaLaunchKernelEx with clusters, or cooperative");
+  return launch(nullptr, kernel, how->gridDim, how->blockDim, arguments, how->dynamicSmemBytes, how->stream);
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* p, int device) {
+  *p = {};
+  if (cudaError_t error = ask("describe", device, p->name, &p->totalGlobalMem)) return error;
+#define FACT(field, name) p->field = attribute(cudaDevAttr##name);
+  FACT(major, ComputeCapabilityMajor) FACT(minor, ComputeCapabilityMinor)
+  FACT(multiProcessorCount, MultiProcessorCount) FACT(warpSize, WarpSize)
+  FACT(maxThreadsPerBlock, MaxThreadsPerBlock) FACT(maxThreadsPerMultiProcessor, MaxThreadsPerMultiProcessor)
+  FACT(maxThreadsDim[0], MaxBlockDimX) FACT(maxThreadsDim[1], MaxBlockDimY) FACT(maxThreadsDim[2], MaxBlockDimZ)
+  FACT(maxGridSize[0], MaxGridDimX) FACT(maxGridSize[1], MaxGridDimY) FACT(maxGridSize[2], MaxGridDimZ)
+  FACT(maxBlocksPerMultiProcessor, MaxBlocksPerMultiprocessor)
+  FACT(regsPerBlock, MaxRegistersPerBlock) FACT(regsPerMultiprocessor, MaxRegistersPerMultiprocessor)
+  FACT(sharedMemPerBlock, MaxSharedMemoryPerBlock) FACT(sharedMemPerBlockOptin, MaxSharedMemoryPerBlockOptin)
+  FACT(sharedMemPerMultiprocessor, MaxSharedMemoryPerMultiprocessor)
+  FACT(reservedSharedMemPerBlock, ReservedSharedMemoryPerBlock) FACT(totalConstMem, TotalConstantMemory)
+  FACT(l2CacheSize, L2CacheSize) FACT(memoryBusWidth, GlobalMemoryBusWidth) FACT(memPitch, MaxPitch)
+  FACT(textureAlignment, TextureAlignment) FACT(texturePitchAlignment, TexturePitchAlignment)
+  FACT(canMapHostMemory, CanMapHostMemory) FACT(unifiedAddressing, UnifiedAddressing)
+  FACT(managedMemory, ManagedMemory) FACT(concurrentManagedAccess, ConcurrentManagedAccess)
+  FACT(concurrentKernels, ConcurrentKernels) FACT(asyncEngineCount, AsyncEngineCount) FACT(ECCEnabled, EccEnabled)
+  FACT(streamPrioritiesSupported, StreamPrioritiesSupported) FACT(memoryPoolsSupported, MemoryPoolsSupported)
+  FACT(globalL1CacheSupported, GlobalL1CacheSupported) FACT(localL1CacheSupported, LocalL1CacheSupported)
+#if CUDART_VERSION < 13000
+  FACT(clockRate, ClockRate) FACT(memoryClockRate, MemoryClockRate) FACT(deviceOverlap, GpuOverlap)
+#endif
+  return cudaSuccess;
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* a, const void* kernel) {
+  *a = {};
+  a->ptxVersion = a->binaryVersion = 90;
+  return ask("function_facts", kernel, &a->numRegs, &a->maxThreadsPerBlock, &a->maxDynamicSharedSizeBytes, &a->sharedSizeBytes);
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* a, const void* pointer) {
+  *a = {};
+  a->type = (cudaMemoryType)ask("memory_type", pointer);
+  a->device = a->type == cudaMemoryTypeUnregistered ? cudaInvalidDeviceId : 0;
+  if (a->type != cudaMemoryTypeUnregistered) a->devicePointer = (void*)pointer;
+  if (a->type != cudaMemoryTypeDevice) a->hostPointer = (void*)pointer;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMalloc3D(cudaPitchedPtr* p, cudaExtent size) {
+  p->xsize = size.width, p->ysize = size.height;
+  return ask("cudaMallocPitch", &p->ptr, &p->pitch, size.width, size.height * size.depth);
+}
+
+cudaError_t cudaMemset3D(cudaPitchedPtr p, int value, cudaExtent size) {
+  cudaError_t error = cudaSuccess;
+  for (size_t z = 0; z < size.depth && !error; z++)
+    error = ask("cudaMemset2D", (char*)p.ptr + z * p.ysize * p.pitch, p.pitch, value, size.width, size.height);
+  return error;
+}
+
+cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* p) {
+  if (p->srcArray || p->dstArray) return ask("cudaMemcpy3D with a cudaArray");
+  auto slice = [](cudaPitchedPtr all, cudaPos at, size_t z) {
+    return (char*)all.ptr + ((at.z + z) * all.ysize + at.y) * all.pitch + at.x;
+  };
+  cudaError_t error = cudaSuccess;
+  for (size_t z = 0; z < p->extent.depth && !error; z++)
+    error = ask("cudaMemcpy2D", slice(p->dstPtr, p->dstPos, z), p->dstPtr.pitch, slice(p->srcPtr, p->srcPos, z),
+                p->srcPtr.pitch, p->extent.width, p->extent.height, p->kind);
+  return error;
+}
+
+cudaError_t cudaMemset3DAsync(cudaPitchedPtr p, int value, cudaExtent size, cudaStream_t) { return cudaMemset3D(p, value, size); }
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* p, cudaStream_t) { return cudaMemcpy3D(p); }
+
+// All the others that the header declares. building.py lists them after this file.
+#define FORWARD(name)                                                               \
+  Word forward_##name(Word, Word, Word, Word, Word, Word, Word, Word) asm(#name);   \
+  Word forward_##name(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h) { \
+    return ask_from(nullptr, #name, a, b, c, d, e, f, g, h);                        \
+  }
+
+}  // extern "C"

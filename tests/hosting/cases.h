@@ -1,0 +1,40 @@
+// One program holds many cases, since compiling takes longer than running.
+#include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct Case { const char* name; void (*run)(); } cases[100];
+int count;
+
+#define CASE(name)                                             \
+  void name();                                                 \
+  int number_of_##name = (cases[count] = {#name, name}, count++); \
+  void name()
+
+const int N = 1000, BYTES = N * sizeof(float);
+float h[N];
+
+__global__ void twice(const float* x, float* y, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) y[i] = 2 * x[i];
+}
+
+// Two arrays, of which the first is filled.
+struct Pair {
+  float *x, *y;
+  Pair() {
+    for (int i = 0; i < N; i++) h[i] = i;
+    cudaMalloc(&x, BYTES);
+    cudaMalloc(&y, BYTES);
+    cudaMemcpy(x, h, BYTES, cudaMemcpyHostToDevice);
+  }
+  ~Pair() { cudaFree(x), cudaFree(y); }
+};
+
+int main(int, char** words) {
+  for (int k = 0; k < count; k++)
+    if (!strcmp(cases[k].name, words[1])) return cases[k].run(), 0;
+  return 99;
+}

@@ -1,0 +1,112 @@
+"""`vecadd run`, from the command line."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from vecadd.cli import main
+from vecadd.compiling import nvcc
+from vecadd.compiling.errors import ToolchainError
+
+HEADER = """__global__ void fill(int* x) {
+  x[threadIdx.x] = VALUE;
+}
+"""
+# It has what old textbooks have, and includes a library that it does not use.
+PROGRAM = """#include <stdio.h>
+#include <omp.h>
+#include <cudnn_absent.h>
+#include <cuda_profiler_api.h>
+#include "kernel.h"
+__global__ void idle() { for (long t = clock64(); clock64() - t < 100000000;) {} }
+int main(int, char** words) {
+  int *x, first, more;
+  scanf("%d", &more);
+  cudaProfilerStart();
+  cudaMalloc(&x, 8);
+  idle<<<1, 1>>>();
+  fill<<<1, 2>>>(x);
+  cudaMemcpy(&first, x, 4, cudaMemcpyDeviceToHost);
+  printf("%s é %d %d\\n", words[1], first + more, omp_get_thread_num());
+  fill<<<1, 3>>>(x);
+  cudaThreadSynchronize();
+}
+"""
+WITHOUT_TORCH = """import sys
+from vecadd.cli import main
+status = main(sys.argv[1:])
+sys.exit(77 if "torch" in sys.modules else status)"""
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    (folder := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder
+
+
+def test_a_file_as_people_save_it(tmp_path, scratch):
+    (headers := tmp_path / "my $(headers)").mkdir()
+    (headers / "kernel.h").write_text(HEADER, newline="\r\n")
+    (path := tmp_path / "-my `file`.cu").write_text(PROGRAM, "utf-16", newline="\r\n")
+    options = ["--json", "-I", headers, "-D", "VALUE=(2, 3)", "--", "--json; $x"]
+    command = [sys.executable, "-c", WITHOUT_TORCH, "run", path, *options]
+    done = subprocess.run(command, input="4", capture_output=True, text=True)
+    report = json.loads(done.stdout)
+    assert done.returncode == 1 and "not a sandbox" in done.stderr
+    assert (report["output"], report["status"]) == ("--json; $x é 7 0\n", 0)
+    [found] = report["findings"]
+    assert (found["kind"], found["line"], found["file"]) == (
+        "out-of-bounds",
+        2,
+        "kernel.h",
+    )
+    assert "from line 16" in found["message"]
+    assert "cudaThreadSynchronize" in report["assumed"][0]
+    assert not list(scratch.iterdir())
+
+
+def test_output_shows_as_it_comes_and_a_kill_leaves_nothing(tmp_path, scratch):
+    (path := tmp_path / "slow.cu").write_text(
+        "#include <stdio.h>\n#include <unistd.h>\n"
+        'int main() { printf("%d\\n", getpid()); pause(); }'
+    )
+    command = [sys.executable, "-m", "vecadd", "run", path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as run:
+        program = int(run.stdout.readline())
+        run.send_signal(signal.SIGTERM)
+    assert run.returncode == 130 and not list(scratch.iterdir())
+    with pytest.raises(ProcessLookupError):
+        os.kill(program, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options", "words"),
+    [
+        ("a.cu", "int main() { oops; }", [], "a.cu(1): error"),
+        ("a.cu", "__global__ void k() {}", [], "has no main"),
+        ("a.cu", '#include "gone.h"', [], "gone.h, which is neither beside it"),
+        ("a.cu", "#include <cublas_gone.h>\ncublasHandle_t h;", [], "it uses cuBLAS"),
+        ("a.cu", "", ["--seconds", "nan"], "must be positive"),
+        ("a.cu", "", ["-D", "1 2"], "-D takes NAME"),
+        ("a.cu", "", ["-I", "gone"], "there is no folder gone"),
+        ("a.py", "", ["-D", "X"], "do not apply"),
+        ("a.txt", "", [], "must end in .cu"),
+    ],
+)
+def test_what_cannot_be_run_exits_with_2(tmp_path, capsys, name, text, options, words):
+    (tmp_path / name).write_text(text)
+    assert main(["run", str(tmp_path / name), "--json", *options]) == 2
+    report = json.loads(capsys.readouterr().out)
+    assert words in report["unchecked"][0]
+    assert (report["passed"], report["output"], report["status"]) == (False, "", None)
+
+
+def test_a_missing_tool_is_named(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(ToolchainError, match=r"apt install g\+\+"):
+        nvcc.find.__wrapped__()

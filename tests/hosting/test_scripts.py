@@ -1,0 +1,42 @@
+"""Triton scripts that were written for a GPU."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from vecadd.hosting.script import run_script
+
+SCRIPT = Path(__file__).with_name("script.py")
+BUGS = {
+    found[1]: (found[2], number)
+    for number, line in enumerate(SCRIPT.read_text().split("\n"), 1)
+    if (found := re.search(r"  # (\w+): (\S+)", line))
+}
+QUICK = "rounded_down", "never_cleared", "on_the_host"
+
+
+def test_a_right_script_runs_as_on_a_card():
+    outcome = run_script(SCRIPT, ["right"])
+    assert outcome.passed and not outcome.findings, outcome
+    assert (outcome.output, outcome.status) == ("1024.0 2048.0 0.0 -1024\n", 0)
+    assert outcome.tables[0].rows[0]["launches"] == 3
+    assert "gives no time" in outcome.assumed[0]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [k if k in QUICK else pytest.param(k, marks=pytest.mark.sweep) for k in BUGS],
+)
+def test_a_bug_is_found_on_its_line(case):
+    outcome = run_script(SCRIPT, [case], 6 if case == "hangs" else 60)
+    found = [(f.kind, f.line) for f in outcome.findings]
+    assert found == [BUGS[case]] and not outcome.findings[0].file, outcome
+
+
+@pytest.mark.sweep
+def test_what_this_machine_lacks_is_no_bug():
+    outcome = run_script(SCRIPT, ["imports"])
+    assert (
+        not (outcome.checked or outcome.errors) and "'absent'" in outcome.unchecked[0]
+    )
