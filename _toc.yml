@@ -16,6 +16,7 @@ parts:
   - caption: Reference
     chapters:
       - file: book/own_kernel
+      - file: book/running
       - file: book/explorer
       - file: book/results
       - file: book/add

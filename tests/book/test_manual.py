@@ -73,3 +73,10 @@ def test_the_examples_run(name, recorded, capsys):
     blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / name).read_text())
     exec("\n".join(blocks), {})
     assert "Read from the record" in capsys.readouterr().out
+
+
+def test_the_program_s_report_is_as_shown(tmp_path, recorded, capsys):
+    program, report = re.findall(r"(?s)```(?:cuda|text)\n(.*?)```", page("running"))
+    (tmp_path / "twice.cu").write_text(program)
+    assert cli.main(["run", str(tmp_path / "twice.cu")]) == 1
+    assert capsys.readouterr().out == report
