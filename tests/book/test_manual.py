@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -79,4 +80,5 @@ def test_the_program_s_report_is_as_shown(tmp_path, recorded, capsys):
     program, report = re.findall(r"(?s)```(?:cuda|text)\n(.*?)```", page("running"))
     (tmp_path / "twice.cu").write_text(program)
     assert cli.main(["run", str(tmp_path / "twice.cu")]) == 1
-    assert capsys.readouterr().out == report
+    any_time = partial(re.sub, r"\d\.\d\d", "")  # it moves with the record
+    assert any_time(capsys.readouterr().out) == any_time(report)

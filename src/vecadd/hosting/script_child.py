@@ -1,5 +1,6 @@
 """The process in which a script runs, with each of its launches watched."""
 
+import inspect
 import os
 import runpy
 import signal
@@ -53,7 +54,7 @@ class _Script:
 
     def here(self) -> Place:
         """The line of the script that is being run."""
-        return self._place(traceback.walk_stack(sys._getframe()))
+        return self._place(traceback.walk_stack(inspect.currentframe()))
 
     def _place(self, frames: Iterable[tuple[FrameType, int]]) -> Place:
         own = (n for frame, n in frames if frame.f_code.co_filename == str(self._path))

@@ -46,7 +46,7 @@ class Usage:
                 w * each[k]
                 for w, each in zip(weights, self.counts.values(), strict=True)
             )
-            for k in range(len(Counts._fields))
+            for k in range(len(Counts.__annotations__))
         )
         return {
             "kernel": name,
