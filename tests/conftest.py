@@ -1,5 +1,8 @@
 import os
 
+# Whether a bar shows depends on the machine's load. tqdm reads this when imported.
+os.environ["TQDM_DISABLE"] = "1"
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
