@@ -97,6 +97,17 @@ CASE(chunks_in_streams) {
   OK(cudaFreeAsync(x, 0));
   OK(cudaFreeHost(pinned));
 }
+CASE(calls_on_pinned_memory_that_wait) {
+  int *x, *y;
+  OK(cudaMallocHost(&x, BYTES));
+  OK(cudaMallocHost(&y, BYTES));
+  OK(cudaMemset(x, 0, BYTES));
+  x[1] += 7;
+  OK(cudaMemcpyAsync(y, x, BYTES, cudaMemcpyHostToHost));
+  printf("%d\n", y[1]);  // 7
+  OK(cudaFreeHost(x));
+  OK(cudaFreeHost(y));
+}
 CASE(a_second_launch_takes_the_tail) {
   Pair p;
   twice<<<N / 256, 256>>>(p.x, p.y, N);

@@ -32,6 +32,10 @@ def _spot(runtime: Runtime, address: int, size: int, verb: str) -> Spot:
     return spot
 
 
+def _is_the_host_s(spot: Spot) -> bool:
+    return spot.allocation is None or spot.allocation.kind == "pinned"
+
+
 def _within_the_host_s(runtime: Runtime, spot: Spot, size: int, verb: str) -> int:
     """A card cannot see this, and does the damage. Here the copy stops short."""
     room = None if spot.allocation else runtime.host.malloc_size(spot.at)
@@ -82,8 +86,9 @@ def _copy(
     target = _spot(runtime, to, spans[0], "writes")
     origin = _spot(runtime, source, spans[1], "reads")
     _require_direction(runtime, to, source, direction)
-    # To a host's ordinary memory, even an asynchronous copy waits.
+    # Even an asynchronous copy waits, if it is to ordinary memory or within the host.
     waits = "Async" not in runtime.name or not target.allocation
+    waits |= _is_the_host_s(target) and _is_the_host_s(origin)
     if waits:
         runtime.synchronize()
     for spot, span, verb in ((target, spans[0], "writes"), (origin, spans[1], "reads")):
@@ -171,3 +176,5 @@ def _memset_2d(
         raise Failure(Status.INVALID_VALUE, what, why)
     for k in range(rows):
         runtime.device.fill(spot.after(k * pitch), value % 256, width, runtime.place)
+    if _is_the_host_s(spot) and "Async" not in runtime.name:
+        runtime.synchronize()
