@@ -118,7 +118,7 @@ def _rivals(
     run: Run, accesses: list[Access], touches: _Touches, stores: Array
 ) -> tuple[Array, Array]:
     """The pairs of rows that must be in order, less those that others imply."""
-    _, thread, which, _, group = touches
+    _, thread, which, value, group = touches
     polls, block = flow_of(run.launch.binary.program).polls, run.launch.block.size
     mnemonics = [x.instruction.mnemonic for x in accesses]
     polling, atomic, volatile, swapping, narrow = np.array(
@@ -157,6 +157,8 @@ def _rivals(
     apart = thread[early] // block != thread[late] // block
     fine = signal[early] & signal[late] & ~(apart & (narrow[one] | narrow[other]))
     fine |= (volatile[one] & polling[other]) | (polling[one] & volatile[other])
+    agree = stores[early] & stores[late] & (value[early] == value[late])
+    fine |= agree & volatile[one] & volatile[other]  # both raise a flag
     return early[~fine], late[~fine]
 
 

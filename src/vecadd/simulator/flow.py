@@ -11,6 +11,7 @@ _NAME = re.compile(r"[%\w$]+")
 _SETS_NOTHING = re.compile(r"bra|nanosleep|call|bar(rier)?\.(?!.*red)|cp\.")
 _WATCHES = re.compile(r"atom\.|ld\S*\.(volatile|relaxed|acquire|cv)\.")
 _STORES = re.compile(r"st\.(?!local)")
+_TESTS = re.compile(r"(setp|and|cvt|not)\.")
 _WIDENS = {"cvt.s64.s32": 31, "cvt.u64.u32": 32}  # and the bits of a positive value
 
 
@@ -46,7 +47,10 @@ class Flow:
 
     @cached_property
     def polls(self) -> set[Instruction]:
-        """The reads in loops that only wait, with any copies that were peeled."""
+        """The reads in loops that only wait, and of a flag that stops a loop.
+
+        The copies that were peeled from the loop count too.
+        """
         lines = {
             (i.mnemonic, i.line)
             for loop in self.spins.values()
@@ -54,14 +58,51 @@ class Flow:
             for i in loop
             if _WATCHES.match(i.mnemonic)
         }
-        return {i for i in self._code if (i.mnemonic, i.line) in lines}
+        waiting = {i for i in self._code if (i.mnemonic, i.line) in lines}
+        return waiting | self._stop_flags()
+
+    def _stop_flags(self) -> set[Instruction]:
+        """The volatile loads that serve only to tell a loop whether to go on."""
+        loads = (i for i in self._code if i.mnemonic.startswith("ld.volatile"))
+        deciding = {i: self._branches_on(i) for i in loads}
+        lines = {
+            (i.mnemonic, i.line)
+            for end, loop in self.spins.items()
+            for i in loop
+            for k in deciding.get(i, ())
+            if k == end or k < end < self._targets[k]
+        }
+        return {i for i in deciding if deciding[i] and (i.mnemonic, i.line) in lines}
+
+    def _branches_on(self, load: Instruction) -> list[int]:
+        """Those that test its value against a constant; none if it has other uses."""
+        branches, seen, unseen = [], set(), names_in(load)[0]
+        while unseen:
+            seen.add(name := unseen.pop())
+            for k in self._readers.get(name, ()):
+                targets, sources = names_in(self._code[k])
+                alone = sources & self._program.registers.keys() == {name}
+                if k in self._targets:
+                    branches.append(k)
+                elif alone and _TESTS.match(self._code[k].mnemonic):
+                    unseen |= targets - seen
+                else:
+                    return []
+        return branches
+
+    @cached_property
+    def _readers(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for k, i in enumerate(self._code):
+            for name in names_in(i)[1]:
+                found.setdefault(name, []).append(k)
+        return found
 
     @cached_property
     def heeded(self) -> set[Instruction]:
         """The atomics and volatile loads whose values are read by some instruction."""
-        read = {name for i in self._code for name in names_in(i)[1]}
         watching = (i for i in self._code if _WATCHES.match(i.mnemonic))
-        return {i for i in watching if names_in(i)[0] & read}
+        return {i for i in watching if names_in(i)[0] & self._readers.keys()}
 
     @cached_property
     def narrow_loops(self) -> list[tuple[Instruction, int, int]]:

@@ -103,6 +103,20 @@ __global__ void hands_over_with_a_flag(ARGS) {
 }
 
 // none
+__global__ void works_until_a_flag_stops_it(ARGS) {
+  __shared__ int next;
+  volatile __shared__ bool done;
+  if (threadIdx.x == 0) next = 0, done = false;
+  __syncthreads();
+  while (!done) {
+    int task = atomicAdd(&next, 1);
+    long long i = THREAD - threadIdx.x + task;
+    if (task >= 256) done = true;
+    if (task < 256 && i < n) c[i] = a[i] + b[i];
+  }
+}
+
+// none
 __global__ void reduces_and_matches(ARGS) {
   int live = __reduce_add_sync(~0u, THREAD < n ? 1 : 0);
   unsigned alike = __match_any_sync(~0u, THREAD < n);

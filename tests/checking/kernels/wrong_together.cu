@@ -157,6 +157,17 @@ __global__ void __cluster_dims__(2) syncs_a_block_and_needs_a_cluster(ARGS) {
   cg::this_cluster().sync();
 }
 
+// race at 1
+__global__ void takes_its_tasks_from_a_volatile_counter(ARGS) {
+  volatile __shared__ int next;
+  if (threadIdx.x == 0) next = 0;
+  __syncthreads();
+  while (next < 256) {
+    long long i = THREAD - threadIdx.x + next++;  // <-
+    if (i < n) c[i] = a[i] + b[i];
+  }
+}
+
 // race at 129
 __global__ void waits_on_a_flag_that_starts_raised(ARGS) {
   __shared__ float s[256];
