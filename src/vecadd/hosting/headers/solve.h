@@ -1,0 +1,1 @@
+// Solutions for LeetGPU may include this, and need nothing from it.
