@@ -1,5 +1,5 @@
 #include <stdio.h>
-#include "solve.h"
+#include <solve.h>
 __global__ void add(const float* a, const float* b, float* c, int n) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < n) c[i] = a[i] + b[i];

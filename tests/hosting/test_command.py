@@ -66,7 +66,8 @@ def test_a_file_as_people_save_it(tmp_path, scratch):
         "kernel.h",
     )
     assert "from line 16" in found["message"]
-    assert "cudaThreadSynchronize" in report["assumed"][0]
+    supplied = "cudaThreadSynchronize" in str(report["assumed"])
+    assert supplied == nvcc.find().release.startswith("13")
     assert not list(scratch.iterdir())
 
 

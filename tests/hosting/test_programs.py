@@ -2,7 +2,9 @@
 
 import os
 import re
+import select
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -142,7 +144,8 @@ def test_what_cannot_be_followed_is_neither_passed_nor_accused(
     assert re.search(words, outcome.unchecked[0]), outcome
     if case == "busy":
         child = max(map(int, outcome.output.split()))
-        state = Path(f"/proc/{child}/stat")
-        assert not state.exists() or ") Z" in state.read_text()
+        # It may be gone, or still dying. Unless it was killed, it would never end.
+        with suppress(ProcessLookupError), open(os.pidfd_open(child), "rb") as ended:
+            assert select.select([ended], [], [], 60)[0]
         with pytest.raises(ChildProcessError):
             os.waitpid(child, os.WNOHANG)

@@ -142,9 +142,10 @@ class Child(Process):
         arguments: Sequence[str],
         under: Sequence[str] = (),
         echo: Echo | None = None,
+        env: Mapping[str, str] = {},
     ) -> None:
         # It finds the same packages as we do; -P keeps its own folder from hiding any.
-        env = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        env = {**env, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         super().__init__([*under, sys.executable, "-P", *arguments], env, echo)
 
 
