@@ -192,11 +192,11 @@ class Search(ABC):
 
 
 def _hands_over(trial: Trial) -> bool:
-    """Whether it waits on flags, which threads that are in step always find raised."""
+    """Whether it reads flags, which threads that are in step all find alike."""
     setup = trial.setup
+    flows = ((run, flow_of(run.launch.binary.program)) for run in trial.runs)
     return not (setup.skewed or setup.after or setup.sampled) and any(
-        run.journal.fences and flow_of(run.launch.binary.program).heeded
-        for run in trial.runs
+        flow.stop_flags or (run.journal.fences and flow.heeded) for run, flow in flows
     )
 
 

@@ -59,9 +59,10 @@ class Flow:
             if _WATCHES.match(i.mnemonic)
         }
         waiting = {i for i in self._code if (i.mnemonic, i.line) in lines}
-        return waiting | self._stop_flags()
+        return waiting | self.stop_flags
 
-    def _stop_flags(self) -> set[Instruction]:
+    @cached_property
+    def stop_flags(self) -> set[Instruction]:
         """The volatile loads that serve only to tell a loop whether to go on."""
         loads = (i for i in self._code if i.mnemonic.startswith("ld.volatile"))
         deciding = {i: self._branches_on(i) for i in loads}

@@ -157,6 +157,19 @@ __global__ void __cluster_dims__(2) syncs_a_block_and_needs_a_cluster(ARGS) {
   cg::this_cluster().sync();
 }
 
+// unwritten at 129
+__global__ void raises_its_stop_flag_too_soon(ARGS) {
+  __shared__ int next;
+  volatile __shared__ bool done;
+  if (threadIdx.x == 0) next = 0, done = false;
+  __syncthreads();
+  while (!done) {
+    long long i = THREAD - threadIdx.x + atomicAdd(&next, 1);
+    if (i < n) c[i] = a[i] + b[i];  // <-
+    done = true;
+  }
+}
+
 // race at 1
 __global__ void takes_its_tasks_from_a_volatile_counter(ARGS) {
   volatile __shared__ int next;
