@@ -71,6 +71,18 @@ def test_a_file_as_people_save_it(tmp_path, scratch):
     assert not list(scratch.iterdir())
 
 
+def test_a_long_launch_shows_its_progress(tmp_path, monkeypatch):
+    monkeypatch.delenv("TQDM_DISABLE")
+    (path := tmp_path / "long.cu").write_text(
+        "__global__ void idle() {}\nint main() { idle<<<4096, 256>>>(); }"
+    )
+    # The bar's clock gains a minute each time that it is read.
+    hurry = "import itertools, tqdm; tqdm.std.time = itertools.count(0, 60).__next__\n"
+    command = [sys.executable, "-c", hurry + WITHOUT_TORCH, "run", path]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "simulating idle[4096, 256]" in done.stderr and "/4096" in done.stderr
+
+
 def test_output_shows_as_it_comes_and_a_kill_leaves_nothing(tmp_path, scratch):
     (path := tmp_path / "slow.cu").write_text(
         "#include <stdio.h>\n#include <unistd.h>\n"
