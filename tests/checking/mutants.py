@@ -112,7 +112,14 @@ def drawn():
                     span = (original.start + k for k in m.span())
                     put = new(m) if callable(new) else m.expand(new)
                     every.append(Mutant(original, rule, *span, put))
-    return random.Random(SEED).sample(every, DRAWN)
+    return sorted(every, key=_lot)[:DRAWN]
+
+
+def _lot(mutant):
+    """Each draws its own, so that a new kernel displaces only a few of the others."""
+    original = mutant.original
+    change = SEED, original.name, mutant.start - original.start, mutant.new
+    return random.Random(str(change)).random()
 
 
 def verdict(mutant):
