@@ -8,6 +8,7 @@ from helpers import cuda
 
 import vecadd
 from vecadd.cli import main
+from vecadd.compiling.source_file import tidy
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*without helper_cuda.h")
 
@@ -89,6 +90,12 @@ def test_a_whole_program_passes(check):
 def test_lines_keep_their_numbers(check, encoding, newline):
     text = PROGRAM.replace("GUARD", "<=").replace("\n", newline)
     assert check(text, encoding=encoding) == (1, [("out-of-bounds", 20)], "")
+
+
+def test_code_that_is_pasted_from_a_web_page(check):
+    text = PROGRAM.replace("GUARD", "<=").replace(" ", "\xa0")
+    assert check(text) == (1, [("out-of-bounds", 20)], "")
+    assert tidy('puts(\xa0"a\xa0b");', "a.cu") == 'puts( "a\xa0b");'
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,12 @@ def without_comments(source: str) -> str:
     )
 
 
+def with_plain_spaces(source: str) -> str:
+    """Code that is pasted from a web page has no-break spaces. Strings keep them."""
+    pattern = rf"{_LITERAL}|{_COMMENT}|(\xa0)"
+    return re.sub(pattern, lambda m: " " if m[2] else m[0], source, flags=re.DOTALL)
+
+
 def without_disabled(source: str) -> str:
     """Source that has no comments, with spaces for what is under `#if 0`."""
     return _DISABLED.sub(lambda m: blank(m[0]), source)

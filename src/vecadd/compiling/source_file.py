@@ -5,6 +5,7 @@ from pathlib import Path
 
 import webencodings
 
+from vecadd.compiling import lexing
 from vecadd.compiling.errors import CompileError
 from vecadd.display import Code
 
@@ -28,11 +29,12 @@ def read_source(path: Path) -> Code:
 
 
 def tidy(text: str, filename: str) -> Code:
-    """The text with no byte-order mark, and a plain newline after each line."""
+    """The text with no byte-order mark, and with plain spaces and newlines."""
     require_small(filename, len(text.encode(errors="replace")))
     if "\0" in text:
         raise CompileError(f"{filename} holds NUL bytes, so it is not source text")
-    return Code(io.StringIO(text.removeprefix("\ufeff"), newline=None).read(), filename)
+    text = io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
+    return Code(lexing.with_plain_spaces(text), filename)
 
 
 def require_small(filename: str, size: int) -> None:
