@@ -77,7 +77,7 @@ def _race_in(run: Run, log: Log, order: Order) -> Race | None:
     accesses, block = [access for access, _ in log], run.launch.block.size
     origins = {b: b.address - first_byte(x) for b, x in run.buffers.items()}
     touches = _touches(log, origins)
-    place, thread, which, value, group = touches
+    place, thread, which, _, group = touches
     if group[-1] + 1 == len(group):
         return None
     stores = np.array([x.kind == "store" for x in accesses])[which]
@@ -90,7 +90,7 @@ def _race_in(run: Run, log: Log, order: Order) -> Race | None:
     late = late[racing]
 
     harmless = _harmless(touches, stores, early, late)
-    agree = stores[early] & stores[late] & (value[early] == value[late])
+    agree = _agree(touches, stores, early, late)
     k = int(np.argmin(2 * harmless + agree))
     first, second = (
         Party(
@@ -118,7 +118,7 @@ def _rivals(
     run: Run, accesses: list[Access], touches: _Touches, stores: Array
 ) -> tuple[Array, Array]:
     """The pairs of rows that must be in order, less those that others imply."""
-    _, thread, which, value, group = touches
+    _, thread, which, _, group = touches
     polls, block = flow_of(run.launch.binary.program).polls, run.launch.block.size
     mnemonics = [x.instruction.mnemonic for x in accesses]
     polling, atomic, volatile, swapping, narrow = np.array(
@@ -157,8 +157,10 @@ def _rivals(
     apart = thread[early] // block != thread[late] // block
     fine = signal[early] & signal[late] & ~(apart & (narrow[one] | narrow[other]))
     fine |= (volatile[one] & polling[other]) | (polling[one] & volatile[other])
-    agree = stores[early] & stores[late] & (value[early] == value[late])
-    fine |= agree & volatile[one] & volatile[other]  # both raise a flag
+    if polling.any():  # several threads may raise one flag
+        flag = volatile[one] & volatile[other]
+        flag &= np.isin(group[early], group[polling[which]])
+        fine |= flag & _agree(touches, stores, early, late)
     return early[~fine], late[~fine]
 
 
@@ -174,6 +176,12 @@ def _with_next(earlier: Array, later: Array) -> tuple[Array, Array]:
     """Each row of the first kind, before the next row of the second."""
     late, early = _with_last(later[::-1], earlier[::-1])
     return len(later) - 1 - early[::-1], len(later) - 1 - late[::-1]
+
+
+def _agree(touches: _Touches, stores: Array, early: Array, late: Array) -> Array:
+    """Whether both of each pair store, and store the same value."""
+    same: Array = touches.value[early] == touches.value[late]
+    return same & stores[early] & stores[late]
 
 
 def _harmless(touches: _Touches, stores: Array, early: Array, late: Array) -> Array:

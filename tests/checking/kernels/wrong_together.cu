@@ -171,6 +171,14 @@ __global__ void raises_its_stop_flag_too_soon(ARGS) {
 }
 
 // race at 1
+__global__ void agrees_only_on_its_last_volatile_store(ARGS) {
+  volatile __shared__ float scale;
+  if (threadIdx.x == 0) scale = 0;
+  if (threadIdx.x % 255 == 0) scale = 1;  // <-
+  if (THREAD < n) c[THREAD] = SUM(THREAD) * (threadIdx.x == 255 ? scale : 1);
+}
+
+// race at 1
 __global__ void takes_its_tasks_from_a_volatile_counter(ARGS) {
   volatile __shared__ int next;
   if (threadIdx.x == 0) next = 0;
