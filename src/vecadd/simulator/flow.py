@@ -1,6 +1,7 @@
 """What can be told of a program from its branches alone, without running it."""
 
 import re
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from itertools import pairwise, permutations
 
@@ -47,33 +48,34 @@ class Flow:
 
     @cached_property
     def polls(self) -> set[Instruction]:
-        """The reads in loops that only wait, and of a flag that stops a loop.
-
-        The copies that were peeled from the loop count too.
-        """
-        lines = {
-            (i.mnemonic, i.line)
+        """The reads in loops that only wait, and of a flag that stops a loop."""
+        waiting = (
+            i
             for loop in self.spins.values()
             if not any(_STORES.match(i.mnemonic) for i in loop)
             for i in loop
             if _WATCHES.match(i.mnemonic)
-        }
-        waiting = {i for i in self._code if (i.mnemonic, i.line) in lines}
-        return waiting | self.stop_flags
+        )
+        return self._with_copies(waiting) | self.stop_flags
 
     @cached_property
     def stop_flags(self) -> set[Instruction]:
         """The volatile loads that serve only to tell a loop whether to go on."""
         loads = (i for i in self._code if i.mnemonic.startswith("ld.volatile"))
         deciding = {i: self._branches_on(i) for i in loads}
-        lines = {
-            (i.mnemonic, i.line)
+        stopping = (
+            i
             for end, loop in self.spins.items()
             for i in loop
             for k in deciding.get(i, ())
             if k == end or k < end < self._targets[k]
-        }
-        return {i for i in deciding if deciding[i] and (i.mnemonic, i.line) in lines}
+        )
+        return {i for i in self._with_copies(stopping) if deciding[i]}
+
+    def _with_copies(self, some: Iterable[Instruction]) -> set[Instruction]:
+        """Those in a loop, and any copies of them that were peeled from it."""
+        lines = {(i.mnemonic, i.line) for i in some}
+        return {i for i in self._code if (i.mnemonic, i.line) in lines}
 
     def _branches_on(self, load: Instruction) -> list[int]:
         """Those that test its value against a constant; none if it has other uses."""
