@@ -66,7 +66,7 @@ def test_a_file_as_people_save_it(tmp_path, scratch):
         "kernel.h",
     )
     assert "from line 16" in found["message"]
-    supplied = "cudaThreadSynchronize" in str(report["assumed"])
+    supplied = "cudaThreadSynchronize" in str(report["assumed"][:1])
     assert supplied == nvcc.find().release.startswith("13")
     assert not list(scratch.iterdir())
 
