@@ -15,7 +15,7 @@ from vecadd.simulator.numbers import Array
 from vecadd.simulator.ptx import Instruction
 
 Loads = dict[Instruction, list[int]]  # the threads that make each
-_ORDERED = re.compile(r"\.(relaxed|acquire|release)\.")
+_ORDERED = re.compile(r"\.(relaxed|acquire|release)\.|^mbarrier\.\w+_wait")
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,10 @@ def _race_in(run: Run, log: Log, order: Order) -> Race | None:
     early, late = _rivals(run, accesses, touches, stores)
     moments = Moments(thread, times)
     racing = ~order.settles(moments.part(early), moments.part(late))
+    inits = [x.instruction.mnemonic.startswith("mbarrier.init") for x in accesses]
+    if (again := racing & np.array(inits)[which[early]]).any():
+        pairs = moments.part(early[again]), moments.part(late[again])
+        racing[again] = ~order.of_inits().settles(*pairs)
     if not len(early := early[racing]):
         return None
     late = late[racing]

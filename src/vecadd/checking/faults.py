@@ -38,6 +38,10 @@ _MISUSED: dict[Cause, str] = {
         "A cluster needs a cluster.sync() before its blocks touch one another's shared "
         "memory, and another before any of them ends."
     ),
+    "unawaited": (
+        "The bytes of an st.async may still be on their way until a wait on its "
+        "mbarrier has returned true. Wait in a loop, in the block that gets them."
+    ),
 }
 _UNDEFINED = {
     "shared": (
@@ -52,7 +56,8 @@ _UNDEFINED = {
     ),
     "copy": (
         "The bytes arrive only with cp.async.wait_group or wait_all in the thread that "
-        "asked for them. Any other thread needs a barrier after that."
+        "asked for them. Any other thread needs a barrier after that. Those of an "
+        "st.async arrive when a wait on its mbarrier returns true."
     ),
     "lane": (
         "A shuffle from a lane that has returned, or is outside the mask, gives an "
@@ -89,7 +94,7 @@ def undefined(run: Run, read: Undefined) -> Finding:
     what = {
         "register": "reads a variable that has not been given a value",
         "lane": f"shuffles from {read.name}, which is not taking part",
-        "copy": f"loads {place} while a cp.async to it is still under way",
+        "copy": f"loads {place} while an asynchronous store to it is still under way",
     }.get(read.source, f"loads {place} before anything has written it")
     found = run.finding(
         "sync" if read.source == "lane" else "uninitialised",

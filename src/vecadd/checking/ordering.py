@@ -6,6 +6,7 @@ so by way of others, or of a flag that was raised after a fence.
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -14,11 +15,15 @@ import numpy as np
 from vecadd.checking.run import Run
 from vecadd.simulator import Access
 from vecadd.simulator.flow import flow_of
-from vecadd.simulator.journal import WARP, Sync, warp_of
+from vecadd.simulator.journal import WARP, Journal, Sync, warp_of
 from vecadd.simulator.numbers import Array
 
-_STRONG = re.compile(r"^atom|^red|\.(volatile|relaxed|acquire|release|cv)\.")
-_RELEASES = re.compile(r"\.(release|acq_rel)\.")
+_STRONG = re.compile(
+    r"^(atom|red|st\.async|mbarrier\.(?!init))"
+    r"|\.(volatile|relaxed|acquire|release|cv)\."
+)
+_RELEASES = re.compile(r"\.(release|acq_rel)\.|^mbarrier\.arrive")
+_SENDS = re.compile(r"st\.async")
 _ALL = 2**32 - 1
 _MOST_WORDS = 2**20  # of bits, in each plane of what the threads know
 # The planes: what a thread comes after, and how much of that it has fenced.
@@ -44,8 +49,17 @@ def is_for_block(mnemonic: str) -> bool:
 class Order:
     """That of one launch."""
 
-    def __init__(self, run: Run) -> None:
-        self._run, self._journal, self._block = run, run.journal, run.launch.block.size
+    def __init__(self, run: Run, syncs: list[Sync] | None = None) -> None:
+        self._run, self._block = run, run.launch.block.size
+        self._journal = replace(run.journal, syncs=syncs or run.journal.syncs)
+
+    def of_inits(self) -> "Order":
+        """The same, for pairs whose early access is an `mbarrier.init`."""
+        syncs = [
+            each if each.inits_since is None else replace(each, since=each.inits_since)
+            for each in self._journal.syncs
+        ]
+        return Order(self._run, syncs)
 
     def settles(self, early: Moments, late: Moments) -> Array:
         """For each pair. Of very many that need a chain, a sample stands for all."""
@@ -55,7 +69,7 @@ class Order:
             settled[left] = table.has_meeting(early.part(left), late.part(left))
         if not settled.all() and self._has_chains:
             left = np.flatnonzero(~settled)
-            chains = _Chains(self._run, self._signals, early.part(left))
+            chains = _Chains(self._run, self._journal, self._signals, early.part(left))
             settled[left] = chains.reach(late.part(left))
         return settled
 
@@ -68,7 +82,8 @@ class Order:
     def _signals(self) -> list[Access]:
         """The accesses that may carry order, if anything was fenced."""
         strong = [x for x, _ in self._run.log if _STRONG.search(x.instruction.mnemonic)]
-        released = any(_RELEASES.search(x.instruction.mnemonic) for x in strong)
+        mnemonics = {x.instruction.mnemonic for x in strong}
+        released = any(_RELEASES.search(m) or _SENDS.match(m) for m in mnemonics)
         return strong if self._journal.fences or released else []
 
     @cached_property
@@ -131,8 +146,10 @@ class _Chains:
     The reader of a flag needs no fence of its own, as in NVIDIA's own examples.
     """
 
-    def __init__(self, run: Run, signals: list[Access], early: Moments) -> None:
-        journal, self._block = run.journal, run.launch.block.size
+    def __init__(
+        self, run: Run, journal: Journal, signals: list[Access], early: Moments
+    ) -> None:
+        self._block = run.launch.block.size
         self._flow, self._early = flow_of(run.launch.binary.program), early
         self._threads = run.threads
         self._events: list[tuple[int, Callable[[], None]]] = [
@@ -154,6 +171,12 @@ class _Chains:
         for x, number, key in zip(signals, numbers, keys, strict=True):
             cells = number, len(flags) + np.searchsorted(own, key)
             self._events.append((x.time, partial(self._signal, x, *cells)))
+        # The last event before an st.async, so that its bit is not an older access's.
+        self._events += [
+            (x.time - 1, partial(self._before_sending, x.threads))
+            for x in signals
+            if x.stage == "started"
+        ]
         self._events.sort(key=lambda event: event[0])
         self._cells_needed = len(flags) + len(own)
 
@@ -169,6 +192,7 @@ class _Chains:
         flag, words = np.uint64(1) << bit.astype(np.uint64), int(word.max()) + 1
         self._state = np.zeros((len(self._threads), 3, words), np.uint64)
         self._cells = np.zeros((self._cells_needed, words), np.uint64)
+        self._unsent = np.zeros(words, np.uint64)
         known, reached = self._state[:, _KNOWN], ~followed
         starting, asking = (_by_value(each, followed) for each in (born, asked))
         for k in range(min(starting), max(asking) + 1):
@@ -221,6 +245,10 @@ class _Chains:
         ):
             self._state[index, plane] |= self._state[index, _KNOWN]
 
+    def _before_sending(self, threads: Array) -> None:
+        """An st.async has no fence. Its mbarrier vouches for its own bytes alone."""
+        self._unsent = self._state[self._index(threads), _KNOWN]
+
     def _signal(self, access: Access, flags: Array, own: Array) -> None:
         """An atomic is a load and then a store, and is dealt with at the store."""
         instruction, storing = access.instruction, access.kind == "store"
@@ -228,14 +256,15 @@ class _Chains:
             return
         if storing and _RELEASES.search(instruction.mnemonic):
             self._fence(instruction.mnemonic, access.threads)
-        index = self._index(access.threads)
+        index, sends = self._index(access.threads), _SENDS.match(instruction.mnemonic)
         for cells, plane in ((flags, _FOR_ALL), (own, _FOR_BLOCK)):
             seen = self._cells[cells]
             if storing:
+                given = self._state[index, plane]
+                if sends:
+                    given |= self._state[index, _KNOWN] & ~self._unsent
                 order = np.argsort(cells, kind="stable")
-                seen[order] |= _accumulated(
-                    self._state[index[order], plane], cells[order]
-                )
+                seen[order] |= _accumulated(given[order], cells[order])
                 self._cells[cells] = seen  # of those at one flag, the last one's stays
             if instruction in self._flow.heeded:
                 self._state[index, _KNOWN] |= seen

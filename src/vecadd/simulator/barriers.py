@@ -1,6 +1,7 @@
 """The barriers of blocks and of clusters: who has come, and who may go on."""
 
 import re
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -15,6 +16,7 @@ _BLOCK = re.compile(
     r"(?P<aligned>\.aligned)?(?:\.u32|\.pred)?"
 )
 _CLUSTER = re.compile(r"barrier\.cluster\.(arrive|wait)(?:\.\w+)*")
+_FENCE = re.compile(r"membar\.(gl|sys)|fence\.(?!proxy|acquire).*(cluster|gpu|sys)")
 _NAMES = 16  # a block has this many
 _ALL = 2**32 - 1
 Queue = dict[int, Array]
@@ -44,14 +46,16 @@ class Barriers:
         self._arrived = np.zeros((len(firsts), _NAMES), int)  # when, if it has
         self._cluster = batch.job.cluster_of(batch.blocks)
         self._arrivals, self._departures = np.zeros((2, count), int)
-        self._fenced, self._handed = np.zeros((2, len(firsts)), int)
+        # Until when, for all accesses and then for `mbarrier.init`.
+        self._fenced, self._handed = np.zeros((2, len(firsts), 2), int)
 
     def follow(self, counter: int, instruction: Instruction, threads: Array) -> None:
         """Take note of any other instruction that bears on them."""
         if self._any and instruction.mnemonic.startswith(("st.", "atom.", "red.")):
             self._last_store[threads] = counter
-        elif self._any and instruction.mnemonic.startswith(("fence", "membar")):
-            self._fenced[self._warp[threads]] = self._batch.journal.time
+        elif self._any and _FENCE.fullmatch(instruction.mnemonic):
+            first = int("mbarrier_init" in instruction.mnemonic)
+            self._fenced[self._warp[threads], first:] = self._batch.journal.time
 
     def reach(self, instruction: Instruction, threads: Array) -> bool:
         """Whether they must wait there. If not, they have only said that they came."""
@@ -85,6 +89,10 @@ class Barriers:
         for instruction, thread in self._batch.visited.values():
             what = "uses the shared memory of a block that may have ended already"
             self._batch.misuse("remote", what, instruction, thread)
+        for store, _ in self._batch.sent:
+            what = "sends bytes to a block that ends without having waited for them"
+            thread = self._batch.index(store.threads[0])
+            self._batch.misuse("unawaited", what, store.instruction, thread)
 
     def _read(self, instruction: Instruction, threads: Array) -> tuple[Array, Array]:
         """The barrier's number for each, and how many it expects: 0 for the block."""
@@ -197,8 +205,10 @@ class Barriers:
         of_warp = self._cluster[self._block_of_warp]
         rows = np.flatnonzero(np.isin(of_warp, of_thread[threads]))
         live = np.isin(rows, self._warp[batch.alive])
-        since = np.where(live, np.maximum(self._handed[rows], 1), 0)
+        handed = np.maximum(self._handed[rows], 1)
+        since, inits = np.where(live, handed.T, batch.journal.time)
         self._order(rows, of_warp[rows], since, np.isin(rows, self._warp[threads]))
+        batch.journal.syncs[-1] = replace(batch.journal.syncs[-1], inits_since=inits)
         blocks = np.unique(self._block[threads])
         batch.joined[blocks] = True
         for block in blocks.tolist():

@@ -27,8 +27,9 @@ class Batch:
 
     `instruction` is the one in hand. A block has `joined` its cluster once it has
     passed a barrier of theirs, and is `visited` if another has used its shared memory
-    since the last. `copies` is for those that are still under way. Once it is made
-    `hasty`, one access may be for many turns of a loop.
+    since the last. `copies` and `sent` are for each `cp.async` and `st.async` that is
+    still under way. Once it is made `hasty`, one access may be for many turns of a
+    loop.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Batch:
         self.joined = np.zeros(len(blocks), bool)
         self.visited: dict[int, tuple[Instruction, int]] = {}
         self.copies: list[tuple[Access, Array, Array]] = []
+        self.sent: list[tuple[Access, Array]] = []
         shared = program.shared_bytes + job.shared_bytes
         self.private = {
             "shared": Private("shared memory", shared, threads, self.block),
@@ -117,6 +119,16 @@ class Batch:
         for part, buffer, _ in self._checked(replace(access, kind="store", data=data)):
             buffer.write(part)
 
+    def land(self, access: Access) -> None:
+        """End a store that was checked and shown when it started."""
+        for part, buffer, _ in self._parts(access):
+            assert buffer is not None
+            buffer.write(part)
+
+    def homes(self, access: Access) -> Array:
+        """For each thread, a number for the block whose shared memory it aims at."""
+        return ~self.cells(access) // RANK_SPACING
+
     def peek(self, access: Access, most: int) -> bytes:
         """From one thread's address on, as far as its array goes. Nobody is told."""
         [(part, buffer, _)] = self._parts(access)
@@ -144,7 +156,7 @@ class Batch:
             source: Source = "shared" if access.space == "shared" else "local"
             poison = self.undefined(
                 "copy" if states[k, byte] == Private.UNDER_WAY else source,
-                self._index(access.threads[k]),
+                self.index(access.threads[k]),
                 buffer.name,
                 int(access.addresses[k]) + byte,
             )
@@ -196,18 +208,18 @@ class Batch:
         away = np.flatnonzero(owners != own)
         blocks, first = np.unique(owners[away], return_index=True)
         for block, thread in zip(blocks, access.threads[away[first]], strict=True):
-            index = self._index(thread)
-            self.visited[int(np.searchsorted(self.blocks, block))] = (
-                access.instruction,
-                index,
-            )
+            index = self.index(thread)
+            if not access.instruction.mnemonic.startswith("st.async"):  # see `sent`
+                place = int(np.searchsorted(self.blocks, block))
+                self.visited[place] = access.instruction, index
             if not self.joined[index // self.block]:
                 what = "uses the shared memory of a block that may not have started yet"
                 self.misuse("remote", what, access.instruction, index)
         addresses = access.addresses - mapped * (ranks + 1) * RANK_SPACING
         return replace(access, addresses=addresses, owners=owners)
 
-    def _index(self, thread: int) -> int:
+    def index(self, thread: int) -> int:
+        """The number in the batch of a thread that is counted through the grid."""
         return int(np.searchsorted(self.registers.threads, thread))
 
 

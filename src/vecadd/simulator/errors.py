@@ -9,8 +9,12 @@ _LEFT_OUT = (
         "Tensor cores are left out of it, since it is for memory-bound kernels.",
     ),
     (
-        r"cp\.(reduce\.)?async\.(bulk|mbarrier)|tensormap\.|mbarrier\.|(st|red)\.async",
-        "The tensor memory accelerator, TMA, and its mbarriers are left out of it.",
+        r"cp\.(reduce\.)?async\.bulk|tensormap\.",
+        "The tensor memory accelerator, TMA, is left out of it.",
+    ),
+    (
+        r"cp\.async\.mbarrier|mbarrier\.|(st|red)\.async",
+        "It knows an mbarrier only as a count of the bytes of st.async, for one phase.",
     ),
 )
 

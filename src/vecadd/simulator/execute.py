@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import cache, partial
 
-from vecadd.simulator import atomics, copies, printing, transfers, warps
+from vecadd.simulator import atomics, copies, mbarriers, printing, transfers, warps
 from vecadd.simulator.batch import Batch
 from vecadd.simulator.errors import Aborted, Refused, UnsupportedInstruction
 from vecadd.simulator.journal import Mark
@@ -82,6 +82,10 @@ HANDLERS: dict[re.Pattern[str], Callable[..., None]] = {
     copies.COPY: copies.copy,
     copies.COMMIT: copies.commit,
     copies.WAIT: copies.wait,
+    mbarriers.INIT: mbarriers.init,
+    mbarriers.EXPECT: mbarriers.expect,
+    mbarriers.SEND: mbarriers.send,
+    mbarriers.WAIT: mbarriers.wait,
     printing.CALL: printing.call,
     warps.ACTIVE_MASK: warps.active_mask,
     re.compile("trap"): _trap,

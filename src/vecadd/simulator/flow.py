@@ -10,7 +10,9 @@ from vecadd.simulator.ptx import Instruction, Program
 _NAME = re.compile(r"[%\w$]+")
 # The first operand of any other instruction is what it sets.
 _SETS_NOTHING = re.compile(r"bra|nanosleep|call|bar(rier)?\.(?!.*red)|cp\.")
-_WATCHES = re.compile(r"atom\.|ld\S*\.(volatile|relaxed|acquire|cv)\.")
+_WATCHES = re.compile(
+    r"atom\.|ld\S*\.(volatile|relaxed|acquire|cv)\.|mbarrier\.\w+_wait"
+)
 _STORES = re.compile(r"st\.(?!local)")
 _TESTS = re.compile(r"(setp|and|cvt|not)\.")
 _WIDENS = {"cvt.s64.s32": 31, "cvt.u64.u32": 32}  # and the bits of a positive value

@@ -13,7 +13,9 @@ from vecadd.system.wording import count_of
 WARP = 32
 MOST_PRINTED = 1000  # calls of printf that are kept, in one launch
 
-Cause = Literal["mask", "stranded", "parted", "skipped", "returned", "count", "remote"]
+Cause = Literal[
+    "mask", "stranded", "parted", "skipped", "returned", "count", "remote", "unawaited"
+]
 Source = Literal["shared", "local", "register", "global", "copy", "lane"]
 
 
@@ -28,7 +30,8 @@ class Sync:
     """Threads that met at `time`, with a row for each of their `warps`.
 
     The lanes in a row's mask hand all that they did up to `since` to each row of the
-    same group that `waits`. It is `wide` if a group may have several warps.
+    same group that `waits`. It is `wide` if a group may have several warps. An
+    `mbarrier.init` has a fence of its own, and may be handed up to `inits_since`.
     """
 
     time: int
@@ -38,6 +41,7 @@ class Sync:
     since: Array
     waits: Array
     wide: bool = True
+    inits_since: Array | None = None
 
 
 class Mark(NamedTuple):

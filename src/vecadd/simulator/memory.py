@@ -22,7 +22,7 @@ class Access:
     `threads` are indices in the whole launch, which has `block` threads a block.
     It comes at a journal's `time`, once the batch has passed `barriers` barriers. A
     store has a row of `data` for each thread. Shared memory is that of the thread's
-    own block, or else of its `owners`. A `cp.async` stores in two `stage`s.
+    own block, or else of its `owners`. An asynchronous store has two `stage`s.
     """
 
     instruction: Instruction
