@@ -125,6 +125,16 @@ def test_the_package_takes_a_block_then_a_cluster_then_two_reads():
     assert len(launches(2**20)) == 2
 
 
+def test_our_cluster_has_a_fence_and_the_packages_has_none():
+    x = torch.zeros(1, 131072).half()
+
+    def ours(x):
+        softmaxes.in_cluster[8, 512](x, torch.empty_like(x), x.shape[1])
+
+    assert "MEMBAR.ALL.GPU" in vecadd.trace(ours, inputs=(x,)).sass()
+    assert "MEMBAR" not in vecadd.trace(vecadd.softmax, inputs=(x,)).sass()
+
+
 def leads_by_length():
     for row in ex.leads(ex.softmax_against_peers()).rows:
         yield int(re.findall(r"× (\d+)", row["case"])[0]), row["over_fastest"]

@@ -9,9 +9,10 @@ __global__ __launch_bounds__(1024) void softmax_rows(
   long long first = row * cols;
   int n = row < rows ? cols : 0;  // an idle team still shuffles
 
-  let_next_kernel_start();
   prefetch_run<TEAM>(x, first, n);
   wait_for_previous_kernel();
+  // Not sooner: with many launches waiting, a few rows take longer.
+  let_next_kernel_start();
 
   Share<T, N, PACKS, TEAM> share(x, first, n, masked());
   Online all = over_team<TEAM>(summarise(share), no_elements());
