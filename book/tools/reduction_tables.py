@@ -3,6 +3,7 @@
 from markdown_tables import speed_up, table, us_of
 from vecadd import experiments
 from vecadd.display import Row
+from vecadd.experiments.reductions import AGAINST_PEERS
 from vecadd.records.record import Record
 
 _README = (
@@ -53,11 +54,7 @@ def section(record: Record) -> str:
 def _cases(record: Record, method: str) -> dict[str, dict[str, Row]]:
     """The rows that have a time, by case and then by contender."""
     cases: dict[str, dict[str, Row]] = {}
-    for experiment in (
-        experiments.sum_against_peers,
-        experiments.softmax_against_peers,
-        experiments.norm_against_peers,
-    ):
+    for experiment in AGAINST_PEERS:
         for row in experiment.read(record).where(method=method).rows:
             if "time_us" in row:
                 cases.setdefault(row["case"], {})[row["kernel"]] = row

@@ -3,16 +3,13 @@
 import pytest
 
 from vecadd import experiments as ex
+from vecadd.experiments.reductions import AGAINST_PEERS
 
 pytestmark = pytest.mark.usefixtures("any_card")
 
 
 def leads(method="graph"):
-    results = (
-        ex.sum_against_peers(),
-        ex.softmax_against_peers(),
-        ex.norm_against_peers(),
-    )
+    results = (experiment() for experiment in AGAINST_PEERS)
     return {r["case"]: r for each in results for r in ex.leads(each, method).rows}
 
 

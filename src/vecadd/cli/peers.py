@@ -82,11 +82,7 @@ def _recorded(
     results = [adds.read(record).where(layout=layouts, dtype=dtype)] if layouts else []
     results += [
         experiment.read(record).where(case=[case.name for case in cases])
-        for experiment in (
-            reductions.sum_against_peers,
-            reductions.softmax_against_peers,
-            reductions.norm_against_peers,
-        )
+        for experiment in reductions.AGAINST_PEERS
         if experiment.name in record.experiments  # an older record has none
     ]
     results = [r for r in (r.where(method=method) for r in results) if r.rows]

@@ -37,6 +37,13 @@ def norm_against_peers() -> list[Row]:
     return race_cases(cases.NORMS, ["graph", "single"])
 
 
+AGAINST_PEERS = (
+    sum_against_peers,
+    softmax_against_peers,
+    norm_against_peers,
+)
+
+
 @Experiment
 def reductions_host_time() -> list[Row]:
     """Time how long each call keeps Python busy, on small arrays.

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import torch
@@ -22,6 +21,7 @@ from vecadd.timing.calls import Runs, race_calls
 from vecadd.timing.device import current_card
 from vecadd.timing.memory import fit, random_operands
 from vecadd.timing.peers import compiler_at_its_best
+from vecadd.timing.reduction_peers import compiled_anew
 
 HIDDEN, INNER, EPS = 4096, 14336, 1e-6
 
@@ -52,17 +52,10 @@ def normal(
     return [x.view(shape) for x in random_operands(n, dtype, count)]
 
 
-def compiled(function: Any) -> Callable[..., Any]:
-    """A new function, so that it is compiled for just one shape."""
-    code = function.__code__.replace()
-    fresh = FunctionType(code, function.__globals__)
-    return torch.compile(fresh, fullgraph=True, dynamic=False)
-
-
 def three(reference: Any, ours: Callable[..., Any]) -> dict[str, Any]:
     return {
         "eager": reference,
-        "torch.compile": compiled(reference),
+        "torch.compile": compiled_anew(reference),
         "ours": ours,
     }
 

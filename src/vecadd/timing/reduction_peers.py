@@ -79,7 +79,7 @@ def _race(case: ReductionCase, methods: Sequence[Method]) -> list[Row]:
 def _peers(
     case: ReductionCase, arguments: tuple[Any, ...]
 ) -> Iterator[tuple[str, Callable[[], Run]]]:
-    yield "torch.compile", partial(_compiled, case.reduction.eager)
+    yield "torch.compile", partial(compiled_anew, case.reduction.eager)
     yield "Triton", partial(_tuned, case, arguments)
     if case.reduction is SUM:
         yield "CUB", partial(_cub, arguments[0].dtype, case.shape[0])
@@ -87,9 +87,9 @@ def _peers(
         yield "Liger", partial(_liger, case)
 
 
-def _compiled(eager: Run) -> Run:
+def compiled_anew(eager: Run) -> Run:
+    """For one shape. torch stops after eight variants, so the function is copied."""
     require_launcher()
-    # torch stops compiling a function after eight variants, so each is a new one.
     fresh = FunctionType(eager.__code__.replace(), eager.__globals__)
     return torch.compile(fresh, fullgraph=True, dynamic=False)
 
