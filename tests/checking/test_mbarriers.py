@@ -111,6 +111,7 @@ def test_a_wrong_one_fails(edits, kind, words):
         ({"theirs(&bar)": "own(&bar)"}, "in another block"),
     ],
 )
-def test_what_the_simulator_leaves_out_gets_no_pass(edits, words):
+def test_what_the_simulator_leaves_out_gets_no_pass(edits, words, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # or a card judges
     report = checked(edits)
     assert not report.passed and words in repr(report), report
