@@ -68,8 +68,8 @@ def assert_norm(x, residual=None, weight=None, eps=1e-2):
         ((5, 1000), float16, 3),
         ((5, 1283), bfloat16, 0),
         ((2, 4096), bfloat16, 0),
-        ((2, 24_585), bfloat16, 0),
-        ((2, 12_289), float16, 1),
+        ((2, 32_777), bfloat16, 0),
+        ((2, 16_385), float16, 1),
         ((2, 50257), float16, 0),
         ((2, 70_001), bfloat16, 0),
         ((1, 300_001), float32, 0),
@@ -258,7 +258,7 @@ def test_importing_everything_leaves_pythons_sum():
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("long_rows", [False, True])
 def test_they_pass_the_checker(dtype, long_rows):
-    sizes = [{"rows": 2, "cols": n} for n in (20000, 24_585, 70_001, 600_001)]
+    sizes = [{"rows": 2, "cols": n} for n in (20000, 32_777, 70_001, 600_001)]
 
     def one(rows, cols):
         return (torch.randn(rows, cols, dtype=dtype),)

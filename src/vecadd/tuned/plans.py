@@ -17,7 +17,6 @@ from vecadd.tuned.template import Template
 _WARP, _PACK_BYTES = 32, 16
 _CLUSTER_ARCH = 90
 _CLUSTER_BLOCKS = 8  # fewer were slower, and sixteen are not portable
-_LARGEST_BESIDE_CLUSTERS = 384  # threads in a block that holds a row alone
 _MOST_PARTS = 1024  # of one row: each block of the second launch reads all their pairs
 _HELD_REGISTERS = 32  # of the 64 that each thread of the largest block may have
 _EDGES = 16  # threads enough for the elements at both edges of a ragged row
@@ -89,8 +88,8 @@ def plan_softmax(x: Tensor, arch: int) -> Plan:
     # Before sm_80, a maximum of halves is taken in floats, which need more registers.
     most = _HELD_REGISTERS // (4 if width > 1 else 1) // (2 if arch < 80 else 1)
     clusters = arch >= _CLUSTER_ARCH
-    # An SM with few blocks would be idle between their loads and stores.
-    if packs <= most * (_LARGEST_BESIDE_CLUSTERS if clusters else MAX_THREADS):
+    # An SM with only one block would be idle between that one's loads and stores.
+    if packs <= most * (_LARGE_BLOCK if clusters else MAX_THREADS):
         each = min(most, packs, max(2, _power_of_two(_ceil(packs, 256))))
         moved = 2 * cols * x.itemsize
         each = _for_short_rows(each, packs, most, moved)
