@@ -156,3 +156,32 @@ def test_a_second_wait_is_counted_for_an_address_that_was_loaded():
         return vecadd.predict(cuda(body), 2**26).limits["bytes in flight"]
 
     assert in_flight("i + (a[i] > __half(9))") > 1.5 * in_flight("i")
+
+
+def test_the_blocks_of_a_cluster_are_counted_once():
+    def predicted(attribute):
+        kernel = vecadd.CudaKernel(
+            f"__global__ void {attribute} k(const float* x, float* y) {{"
+            "size_t i = blockIdx.x * 256ull + threadIdx.x; y[i] = expf(x[i]); }"
+        )
+
+        def run(x):
+            kernel[len(x) // 256, 256](x, torch.empty_like(x))
+
+        sizes = {"n": 2**26}
+        return vecadd.predict(run, inputs=lambda n: (torch.rand(n),), sizes=sizes)
+
+    alone, clustered = (predicted(x).time_us for x in ("", "__cluster_dims__(8)"))
+    assert clustered == pytest.approx(alone, rel=0.01)
+
+
+def test_a_softmax_in_clusters_is_predicted_within_a_quarter(any_card):
+    def inputs(rows, cols):
+        return (torch.randn(rows, cols, dtype=torch.bfloat16),)
+
+    row = experiments.softmax_against_peers().row(
+        case="softmax 512 × 131072", kernel="vecadd", method="graph"
+    )
+    sizes = {"rows": 512, "cols": 131072}
+    found = vecadd.predict(vecadd.softmax, inputs=inputs, sizes=sizes)
+    assert found.time_us == pytest.approx(row["time_us"], rel=0.25)

@@ -35,11 +35,9 @@ _SHRINKING = {_SHORT: (16, 256, 4096), MAX_STEPS: (16,)}
 
 
 def _sample(
-    launch: Launch,
-    blocks: Sequence[int] | None,
-    share: float = 1,
-    max_steps: int = MAX_STEPS,
+    launch: Launch, blocks: Sequence[int], max_steps: int = MAX_STEPS
 ) -> Sample:
+    """Of those blocks, and of the rest of their clusters, which must run with them."""
     simulated = lay_out(replace(launch, exact=False), _ordinary)  # no value is judged
     journal = Journal(issued=Counter())
     log: Log = []
@@ -49,6 +47,7 @@ def _sample(
             log.append((access, buffer))
 
     simulated.run(observe, blocks, max_steps, journal)
+    share = sum(map(len, journal.blocks)) / launch.grid.size
     return Sample(launch, share, log, journal)
 
 
@@ -91,7 +90,7 @@ def _short(preset: Preset, size: int, dtype: torch.dtype, arch: int) -> Sample:
         x.copy_(_random(size, dtype))
     # Of a huge fixed grid, nearly all the blocks would find nothing to do.
     busy = max(preset.blocks(size), size // launch.block.size + 1)
-    return _sample(launch, range(min(launch.grid.size, busy)))
+    return replace(_sample(launch, range(min(launch.grid.size, busy))), share=1)
 
 
 def traffic_of(workload: Workload, sizes: Sizes, target: Target) -> list[Traffic]:
@@ -102,14 +101,11 @@ def traffic_of(workload: Workload, sizes: Sizes, target: Target) -> list[Traffic
         found: list[Sample] = []
 
         def take(launch: Launch) -> None:
-            trial = _sample(launch, [launch.grid.size // 2], max_steps=max_steps)
-            if trial.journal.time * launch.block.size > _THREAD_STEPS:
-                found.append(replace(trial, share=1 / launch.grid.size))
-                return
-            blocks = _spread(launch, trial.journal.time)
-            found.append(
-                _sample(launch, blocks, len(blocks) / launch.grid.size, max_steps)
-            )
+            trial = _sample(launch, [launch.grid.size // 2], max_steps)
+            steps, together = trial.journal.time, len(trial.journal.blocks[0])
+            if steps * together * launch.block.size <= _THREAD_STEPS:
+                trial = _sample(launch, _spread(launch, steps, together), max_steps)
+            found.append(trial)
 
         workload.call(at, Route(take, target, home=home))
         return found
@@ -172,11 +168,11 @@ def _growth(real: Launch, sample: Sample, halved: Sample, by: int) -> float:
     return both if both > 2 * arrays else arrays
 
 
-def _spread(launch: Launch, steps: int) -> list[int]:
+def _spread(launch: Launch, steps: int, together: int) -> list[int]:
     """One at random from each of several equal stretches, or else all of them."""
     blocks, threads = launch.grid.size, launch.block.size
-    count = max(2, min(_THREADS, _THREAD_STEPS // max(steps, 1)) // threads)
-    if blocks <= min(4 * count, _THREADS // threads):
+    count = max(2, min(_THREADS, _THREAD_STEPS // max(steps, 1)) // threads // together)
+    if blocks <= min(4 * count * together, _THREADS // threads):
         return list(range(blocks))
     chance = np.random.default_rng(0).random(count)
     return sorted({int((k + each) * blocks / count) for k, each in enumerate(chance)})
