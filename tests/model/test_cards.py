@@ -237,7 +237,10 @@ def test_bench_predicts_what_it_cannot_time(tmp_path, capsys):
         ("(float(a[i]) * 3.0 + float(b[i]) * 3.0) / 3.0", "in double"),
     ],
 )
-def test_bench_passes_on_what_its_check_said(value, said, tmp_path, capsys):
+def test_bench_passes_on_what_its_check_said(
+    value, said, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # or a card judges
     (path := tmp_path / "k.cu").write_text(cuda(f"if (i < n) c[i] = {value};").source)
     assert main(["bench", str(path), "--size", "4096"]) == 0
     assert said in " ".join(capsys.readouterr().err.split())
