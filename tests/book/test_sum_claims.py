@@ -116,7 +116,5 @@ def test_our_lead_is_small_at_the_roof_and_in_single_calls():
     assert 0.98 < large < 1.06
     assert min(graph["sum 4,096"], graph[f"sum {SMALL:,}"]) > large
     assert max(single.values()) < max(graph.values())
-    assert (
-        "tie"
-        in by(ex.leads(ex.sum_against_peers(), "single"), "verdict", "case").values()
-    )
+    verdicts = by(ex.leads(ex.sum_against_peers(), "single"), "verdict", "case")
+    assert verdicts["sum 4,096"] == verdicts[f"sum {SMALL:,}"] == "tie"
