@@ -111,6 +111,15 @@ def test_a_function_that_is_older_than_its_cell_is_not_graded(shell, later, expe
     assert why_not(grade) == expected
 
 
+@pytest.mark.parametrize("decorator", ["custom_op", "triton_op"])
+def test_nor_is_an_operator(shell, decorator):
+    exercise = exercises.get("squared_relu")
+    cell = str(exercise.starter).replace("custom_op", decorator)
+    for each in (cell, cell + ")"):
+        shell.run_cell(each, store_history=True)
+    assert why_not(exercise.grade(shell.user_ns["squared_relu"])) == "its cell runs"
+
+
 @pytest.mark.parametrize(
     ("before", "body", "said"),
     [

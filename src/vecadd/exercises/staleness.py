@@ -15,6 +15,7 @@ from typing import Any
 from vecadd.compiling.python_source import binds, tree_of
 from vecadd.exercises.grade import Point
 from vecadd.kinds.cuda_cell import Uncompiled
+from vecadd.launching.torch_private import decorated
 
 
 def why_stale(answer: Any) -> Point | None:
@@ -37,7 +38,7 @@ def defining_text(function: Any) -> str:
 
 
 def _plain(function: Any) -> FunctionType | None:
-    function = getattr(function, "jit_function", function)
+    function = decorated(getattr(function, "jit_function", function))
     if type(function).__module__.startswith("triton."):
         return _plain(getattr(function, "fn", None))
     function = inspect.unwrap(function) if callable(function) else None

@@ -66,6 +66,15 @@ def python_operators() -> list[tuple[object, Any, Any]]:
     return found
 
 
+def decorated(operator: Any) -> Any:
+    """The function under a `custom_op` or a `triton_op`. Anything else is itself."""
+    body = getattr(operator, "_init_fn", operator)
+    # A triton_op's body is torch's own, and its author's serves as the fake rule.
+    if body is not operator and body.__module__.startswith("torch."):
+        return getattr(operator, FAKE_RULE, body)
+    return body
+
+
 def past_autograd(operator: Callable[..., Any], *arguments: object) -> Any:
     """Call the operator's own kernel, and not its derivative's."""
     with (_below_autograd or torch.inference_mode)():
