@@ -75,9 +75,9 @@ def test_files_and_notebooks(grade, tmp_path):
     for (student, _), (status, _) in marks.items():
         statuses.setdefault(student, []).append(status)
     assert statuses == {
-        "files": ["passed", "missing", "failed", "missing"],
-        "solved": ["passed"] * 4,
-        "untouched": ["failed", "failed", "missing", "missing"],
+        "files": ["passed", "missing", "missing", "failed", "missing", "missing"],
+        "solved": ["passed"] * 6,
+        "untouched": ["failed"] * 3 + ["missing"] * 3,
     }
     assert "never written" in marks["untouched", "tail"][1]
 
@@ -337,3 +337,10 @@ def test_bad_input_is_named(words, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["grade", *words]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_progress_bar_in_a_process_that_dies_leaves_no_warning(tmp_path):
+    write(tmp_path / "one/floor_us.py", "import os, tqdm\ntqdm.tqdm()\nos._exit(0)")
+    command = [sys.executable, "-m", "vecadd", "grade", tmp_path, "--chapter", "1"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "ends the process" in done.stdout and "leaked" not in done.stderr

@@ -13,8 +13,10 @@ from dataclasses import astuple, dataclass
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
 from pathlib import Path, PurePath
-from threading import Event
+from threading import Event, RLock
 from typing import cast
+
+from tqdm import tqdm
 
 from vecadd import exercises
 from vecadd.exercises.classroom.answer_files import grade_file
@@ -118,6 +120,7 @@ def _work(
     os.setsid()
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    tqdm.set_lock(RLock())  # its own is a semaphore, which a killed process leaks
     path = _move_in(given, folder)
     begun: set[str] = set()
 
