@@ -293,7 +293,7 @@ ROW = "tl.program_id(0).to(tl.int64)"
             "    x.copy_(y)",
             TORCHS,
         ),
-        slow("causal_conv", "long long i =", "int i =", "out-of-bounds"),
+        slow("causal_conv", "long long i =", "int i =", "index-overflow"),
         slow("causal_conv", "t >= 4 - k", "i >= (4 - k) * packs", "wrong-result"),
         slow("causal_conv", "8, 16", "8, 1", "it loads x at most 1.5 times"),
         slow(
