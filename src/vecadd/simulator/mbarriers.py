@@ -15,6 +15,7 @@ from vecadd.simulator.memory import Access
 from vecadd.simulator.numbers import Array, bits_of
 from vecadd.simulator.ptx import Instruction
 from vecadd.simulator.registers import Active
+from vecadd.simulator.transfers import gather
 
 _LOOKS = "(looks)"  # a register of our own, which counts those at bytes that are due
 _OWN = r"\.shared(?:::cta)?\.b64"
@@ -50,7 +51,7 @@ def send(batch: Batch, instruction: Instruction, active: Active, t: str) -> None
     to, values, address = instruction.operands
     parts = values.strip("{}").split(",")
     width = len(parts) * bits_of(t) // 8
-    rows = np.stack([batch.registers.read(part, t, active) for part in parts], axis=1)
+    rows = gather(batch, parts, t, active)
     store = batch.access(instruction, "store", "shared", width, to, active)
     barrier = batch.access(instruction, "load", "shared", 8, address, active)
     batch.store(replace(store, stage="started"), rows)

@@ -69,7 +69,7 @@ def transfer(
     if access.kind == "load":
         _scatter(batch, parts, t, active, batch.load(access).view(DTYPES[t]))
     else:
-        batch.store(access, _gather(batch, parts, t, active))
+        batch.store(access, gather(batch, parts, t, active))
 
 
 def transfer_matrices(
@@ -99,7 +99,7 @@ def transfer_matrices(
         pairs = turned(batch.load(access)).reshape(-1, k, 64).view(np.uint32)
         _scatter(batch, parts, "b32", active, pairs.swapaxes(1, 2).reshape(-1, k))
     else:
-        pairs = _gather(batch, parts, "b32", active).reshape(-1, 32, k).swapaxes(1, 2)
+        pairs = gather(batch, parts, "b32", active).reshape(-1, 32, k).swapaxes(1, 2)
         batch.store(access, turned(pairs))
 
 
@@ -122,7 +122,8 @@ def _access(
     return batch.access(instruction, kind, where, width, address, active), parts  # type: ignore[arg-type]
 
 
-def _gather(batch: Batch, parts: list[str], t: str, active: Active) -> Array:
+def gather(batch: Batch, parts: list[str], t: str, active: Active) -> Array:
+    """A row of those registers for each thread."""
     return np.stack([batch.registers.read(part, t, active) for part in parts], axis=1)
 
 
