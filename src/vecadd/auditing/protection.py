@@ -5,7 +5,6 @@ import gc
 import io
 import itertools
 import queue
-import random
 import socket
 import warnings
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ import torch
 
 from vecadd.launching import reachable as walk
 from vecadd.launching.snapshot import LARGEST_ARRAY, Snapshot
+from vecadd.launching.workload import random_state_kept
 
 # Objects of these types exchange data with other threads or processes.
 _CHANNELS = (
@@ -136,9 +136,7 @@ class Protection:
 def _global_state_kept() -> Iterator[None]:
     """Restores the random generators and gradient mode, and clears autocast's cache."""
     with ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())
-        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        stack.enter_context(random_state_kept())
         stack.callback(torch.set_grad_enabled, torch.is_grad_enabled())
         if torch.cuda.is_initialized():
             stack.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())

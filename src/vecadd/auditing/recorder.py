@@ -24,7 +24,7 @@ from vecadd.auditing.regions import StorageRegion
 from vecadd.auditing.step import AuditedStep
 from vecadd.kernel_types.cuda_kernel import CudaKernel
 from vecadd.launching.launch import Launch
-from vecadd.launching.nested import mapped
+from vecadd.launching.nested import is_dense, mapped
 from vecadd.launching.routing import Route, Target, is_routed, routed
 from vecadd.launching.snapshot import Snapshot
 from vecadd.launching.triton_driver import triton_captured
@@ -90,7 +90,7 @@ class Recorder(TorchDispatchMode):
             skipped, timed = self._skipped, f"{self.label} {self._ticks}"
             with record_function(timed) if self.label else nullcontext():
                 result = operators.run_operator(func, *args, **kwargs)
-            if not all(map(_is_dense, tensors_of([given, result]))):
+            if not all(map(is_dense, tensors_of([given, result]))):
                 self.remark("sparse", name)
             else:
                 self._record_operator(
@@ -152,7 +152,7 @@ class Recorder(TorchDispatchMode):
 
     def note_pointer(self, x: Tensor) -> None:
         """Notes that the address of `x` was read, which is the sign of a launch."""
-        if not self._is_muted and _is_dense(x):
+        if not self._is_muted and is_dense(x):
             with self.muted():
                 self.protect(x)
                 if self._ticks not in self.pointers:
@@ -169,7 +169,7 @@ class Recorder(TorchDispatchMode):
 
     def alive(self, result: object) -> set[int]:
         """Returns the buffers that outlive the call: results, state, saved tensors."""
-        returned = {self._buffer(x) for x in tensors_of(result) if _is_dense(x)}
+        returned = {self._buffer(x) for x in tensors_of(result) if is_dense(x)}
         if (set(self._buffers.values()) & self._made) - returned:
             gc.collect()
         return set(self._buffers.values()) | set(range(self._count)) - self._made
@@ -215,7 +215,7 @@ class Recorder(TorchDispatchMode):
         """Returns the peak memory use, including the model's own tensors."""
         for module in self._snapshot.modules:
             for x in (*module.parameters(False), *module.buffers(False)):
-                if _is_dense(x):
+                if is_dense(x):
                     self._buffer(x)
         older = (size for k, size in self._sizes.items() if k not in self._made)
         return sum(older) + self._most_live_bytes
@@ -229,7 +229,7 @@ class Recorder(TorchDispatchMode):
         return step
 
     def _predates_call(self, x: Tensor) -> bool:
-        return not _is_dense(x) or self._buffer(x) not in self._made
+        return not is_dense(x) or self._buffer(x) not in self._made
 
     def _buffer(self, x: Tensor) -> int:
         """Returns the number of the storage of `x`, and assigns one if it is new."""
@@ -281,7 +281,3 @@ def counted_on_gpu(recorder: Recorder) -> Iterator[None]:
                 patch.object(kind, name, counted_first(getattr(kind, name)))
             )
         yield
-
-
-def _is_dense(x: Tensor) -> bool:
-    return x.layout == torch.strided and not x.is_nested

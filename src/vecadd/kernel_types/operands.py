@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from vecadd.kernel_types.operation import names
+from vecadd.launching.nested import is_dense
 from vecadd.launching.torch_private import forward_mode, is_all_zeros
 from vecadd.launching.views import overlap, overlaps_itself, require_memory, same_view
 
@@ -42,13 +43,7 @@ def validate_kinds(inputs: Sequence[Tensor], out: Tensor | None) -> None:
     """Raise unless all operands are ordinary tensors with one dtype and device."""
     a = inputs[0]
     for name, x in _named(inputs, out):
-        if not isinstance(x, Tensor):
-            raise TypeError(
-                f"{name} is a {type(x).__name__}, but must be a torch.Tensor"
-            )
-        if x.layout != torch.strided or x.is_nested:
-            given = "nested" if x.is_nested else x.layout
-            raise TypeError(f"{name} is a {given} tensor, but must be an ordinary one")
+        require_ordinary(name, x)
         if x.dtype != a.dtype:
             raise TypeError(
                 f"a is {a.dtype} but {name} is {x.dtype}; convert one with .to()"
@@ -58,6 +53,15 @@ def validate_kinds(inputs: Sequence[Tensor], out: Tensor | None) -> None:
                 f"a is on {a.device} but {name} is on {x.device}; move one with .to()"
             )
     validate_dtype(a.dtype)
+
+
+def require_ordinary(name: str, x: object) -> None:
+    """Raise unless the operand `name` is a tensor, and is neither sparse nor nested."""
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{name} is a {type(x).__name__}, but must be a torch.Tensor")
+    if not is_dense(x):
+        given = "nested" if x.is_nested else x.layout
+        raise TypeError(f"{name} is a {given} tensor, but must be an ordinary one")
 
 
 def validate_device(a: Tensor) -> None:

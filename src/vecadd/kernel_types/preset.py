@@ -10,7 +10,7 @@ from vecadd.kernel_types.elementwise import ElementwiseCode
 from vecadd.kernel_types.operation import Operation
 from vecadd.launching.capture import launches_of
 from vecadd.launching.launch import MAX_GRID, DoesNotFit, Launch
-from vecadd.launching.routing import Target
+from vecadd.launching.routing import Route, Target, routed
 
 SIMULATOR = Target()
 
@@ -70,10 +70,7 @@ class Preset(ABC):
 
         Each operand starts `offset` elements past an aligned address.
         """
-        new = torch.empty if device == "meta" else torch.zeros
-        operands = [
-            new(offset + n, dtype=dtype, device=device).as_strided([n], [1], offset)
-            for _ in range(self.operation.inputs + 1)
-        ]
+        with routed(Route(home=device)):
+            operands = self.code(dtype).workload(offset=offset).made({"n": n})
         [launch] = launches_of(partial(self.run, *operands), target)
         return launch

@@ -192,7 +192,7 @@ def reseed(seed: int = 0) -> None:
 @contextmanager
 def seeded(seed: int = 0) -> Iterator[None]:
     """Seed the random generators, and restore the user's random state afterwards."""
-    with nullcontext() if _in_many_calls.get() else _random_state_kept():
+    with nullcontext() if _in_many_calls.get() else random_state_kept():
         reseed(seed)
         yield
 
@@ -202,7 +202,7 @@ def many_calls(workload: Workload) -> Iterator[None]:
     """Do the set-up for many calls of a workload once, instead of in every call."""
     with (
         assigned(_in_many_calls, True),
-        _random_state_kept(),
+        random_state_kept(),
         triton_patched() if workload.needs_fake_cuda else nullcontext(),
         torch_patched() if workload.needs_fake_cuda else nullcontext(),
     ):
@@ -210,7 +210,8 @@ def many_calls(workload: Workload) -> Iterator[None]:
 
 
 @contextmanager
-def _random_state_kept() -> Iterator[None]:
+def random_state_kept() -> Iterator[None]:
+    """Restore the random generators of torch, NumPy and Python afterwards."""
     states = torch.get_rng_state(), random.getstate(), np.random.get_state()
     try:
         yield

@@ -4,7 +4,6 @@ Chapter 12 explains the model. No timing of the kernel itself goes into it.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -23,11 +22,10 @@ from vecadd.model.formula import Prediction, estimate
 from vecadd.model.known import GivenCard
 from vecadd.model.target import target_of
 from vecadd.records import store
-from vecadd.simulator import LimitExceeded
 from vecadd.timing.memory import LARGEST
 from vecadd.tracing.placeholders import TABLE_LENGTH, uniform
 from vecadd.tracing.sample import Traffic
-from vecadd.tracing.traffic import sample_of, traffic_of, useful_bytes
+from vecadd.tracing.traffic import traffic_of, useful_bytes
 
 _LEAST_WRITTEN = 0.95  # of the output; the share is estimated from a sample
 
@@ -75,8 +73,6 @@ def model(
         kernel, dtype, "predict", [uniform(TABLE_LENGTH, torch.float32)] * MOST_INPUTS
     )
     [traffic] = traffic_of(workload, {"n": n}, target_of(probes))
-    with suppress(LimitExceeded):  # the sample may leave out the block that overruns
-        sample_of(traffic.launch, [traffic.launch.grid.size - 1], max_steps=4_000)
     *_, output = traffic.launch.tensors.values()
     if (share := traffic.written / output.nbytes) < _LEAST_WRITTEN:
         raise ValueError(

@@ -82,6 +82,9 @@ def traffic_of(workload: Workload, sizes: Sizes, target: Target) -> list[Traffic
 
 
 def _sampled(max_steps: int, launch: Launch, contents: Contents) -> Sample:
+    # A random sample may leave out the last block, which is the likeliest to overrun.
+    with suppress(simulator.LimitExceeded):
+        sample_of(launch, [launch.grid.size - 1], _FEW_STEPS, contents)
     trial = sample_of(launch, [launch.grid.size // 2], max_steps, contents)
     steps, together = trial.steps, launch.binary.cluster.size
     if steps * together * launch.block.size > _THREAD_STEPS:

@@ -9,7 +9,7 @@ from numbers import Real
 import torch
 from torch import Tensor
 
-from vecadd.kernel_types.operands import allocate_like
+from vecadd.kernel_types.operands import allocate_like, require_ordinary
 
 DTYPES = torch.float16, torch.bfloat16, torch.float32
 NAMES = "x", "residual", "weight"
@@ -22,13 +22,7 @@ def validate_kinds(*operands: Tensor) -> None:
     """
     x = operands[0]
     for name, t in zip(NAMES, operands, strict=False):
-        if not isinstance(t, Tensor):
-            raise TypeError(
-                f"{name} is a {type(t).__name__}, but must be a torch.Tensor"
-            )
-        if t.layout != torch.strided or t.is_nested:
-            given = "nested" if t.is_nested else t.layout
-            raise TypeError(f"{name} is a {given} tensor, but must be an ordinary one")
+        require_ordinary(name, t)
         if t.dtype != x.dtype or t.dtype not in DTYPES:
             needed = "float16, bfloat16 or float32" if t is x else f"{x.dtype}, as x is"
             raise TypeError(
