@@ -9,11 +9,11 @@ from .compiling.errors import CompileError as CompileError
 from .compiling.errors import ToolchainError as ToolchainError
 from .frontends.check import check as check
 from .frontends.cuda_program import CudaProgram as CudaProgram
+from .frontends.simulate import simulate as simulate
 from .kernel_types.cuda_kernel import CudaKernel as CudaKernel
 from .kernel_types.kernel import Kernel as Kernel
 from .kernel_types.operation import Operation as Operation
 from .kernel_types.triton_kernel import TritonKernel as TritonKernel
-from .launching.capture import simulate as simulate
 from .launching.launch import LaunchError as LaunchError
 from .model.predict import predict as predict
 from .records.record import RecordError as RecordError

@@ -2,6 +2,15 @@
 
 from vecadd.launching.routing import Target
 from vecadd.model.cards import Probes
+from vecadd.model.known import GivenCard, known_probes
+
+
+def target_for(card: GivenCard | None) -> Target:
+    """Return the `Target` of a card, which is given as it is to `predict`.
+
+    Nothing is measured. With no card, the target is the simulator's small one.
+    """
+    return Target() if card is None else target_of(known_probes(card))
 
 
 def target_of(probes: Probes) -> Target:

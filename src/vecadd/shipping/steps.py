@@ -12,8 +12,9 @@ from typing import Any
 import torch
 
 from vecadd.compiling.source_file import read_source
-from vecadd.launching.capture import simulate
+from vecadd.launching.capture import captured
 from vecadd.launching.fake_timers import FakeTimers
+from vecadd.launching.routing import Route
 from vecadd.shipping.boards import Board, board_of
 from vecadd.shipping.harness import FailedTest, raise_pending_error
 from vecadd.shipping.supplied import task, utils
@@ -27,7 +28,7 @@ def main(path: str, where: str, *done: str) -> None:
         return _take_steps(path, board, done)
     os.environ.update(CUDA_VISIBLE_DEVICES="", TORCHDYNAMO_DISABLE="1")
     FakeTimers()
-    with simulate():
+    with captured(Route()):
         _take_steps(path, board, (*done, *board.timings, "side-stream"))
 
 

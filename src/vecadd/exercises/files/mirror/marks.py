@@ -6,7 +6,7 @@ from torch import Tensor
 from vecadd.exercises.attempt import Attempt, Specification
 from vecadd.exercises.grade import Point, raised
 from vecadd.exercises.host_exercise import HostExercise
-from vecadd.launching.capture import simulate
+from vecadd.frontends.simulate import simulate
 
 PLACE = 3
 STARTER_FAILS = "race"

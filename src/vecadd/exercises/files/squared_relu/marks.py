@@ -10,7 +10,8 @@ from vecadd.exercises.function_marks import Answer
 from vecadd.exercises.grade import Point, until_one_fails
 from vecadd.exercises.launches import dry_run
 from vecadd.exercises.work_sharing import call_shares_the_work
-from vecadd.launching.capture import captured, simulate
+from vecadd.frontends.simulate import simulate
+from vecadd.launching.capture import captured
 from vecadd.launching.launch import Launch
 from vecadd.launching.routing import Route
 

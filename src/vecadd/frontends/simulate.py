@@ -1,0 +1,21 @@
+"""Defines `vecadd.simulate`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from vecadd.launching.capture import captured
+from vecadd.launching.routing import Route
+from vecadd.model.known import GivenCard
+from vecadd.model.target import target_for
+
+
+@contextmanager
+def simulate(card: GivenCard | None = None) -> Iterator[None]:
+    """Run CUDA and Triton launches on the simulator, whatever code makes them.
+
+    Inside it, CPU tensors say that they are on a GPU, and `device="cuda"` makes one.
+    `card` is a name, a dict or a TOML file, as for `predict`. Host code then sees that
+    card's properties, and kernels are compiled for it and must fit its limits.
+    """
+    with captured(Route(target=target_for(card))):
+        yield
