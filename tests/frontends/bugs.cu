@@ -252,6 +252,7 @@ __global__ void divide(int* x) { x[threadIdx.x] = 100 / x[threadIdx.x]; }
 CASE(divided_by_what_nothing_wrote) {
   Pair p;
   divide<<<1, 64>>>((int*)p.y);  // error uninitialised: Copy the input to it first
+  cudaMemcpy(h, p.y, BYTES, cudaMemcpyDeviceToHost);
 }
 
 __global__ void firsts(const float* x, float* y) {

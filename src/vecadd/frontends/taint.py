@@ -41,7 +41,7 @@ class Taint:
         cause is reported as an error at once.
         """
         reads = list(sanitizer.undefined_reads.values())
-        key = frozenset(sanitizer.undefined_reads), launch.numbers
+        key = frozenset((x.instruction, x.thread) for x in reads), launch.numbers
         if not reads or self._notes.failed or self._harmless[key] >= 2:
             return False
         simulation, after = sanitizer.simulation, sanitizer.undo_log.undo()

@@ -1,8 +1,8 @@
-"""Runs host code and captures its launches. Also defines `vecadd.simulate`."""
+"""Runs host code and captures its launches."""
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -14,8 +14,15 @@ from torch.overrides import TorchFunctionMode
 from vecadd.launching.fake_cuda import fake_cuda
 from vecadd.launching.launch import Launch
 from vecadd.launching.preserving import meta_tensors_dropped
-from vecadd.launching.routing import OnRealGpu, Route, Target, is_routed, routed
-from vecadd.launching.torch_private import FAKE_RULE, python_operators
+from vecadd.launching.routing import (
+    OnRealGpu,
+    Route,
+    Target,
+    current_route,
+    is_routed,
+    routed,
+)
+from vecadd.launching.torch_private import FAKE_RULE, on_compiled_call, python_operators
 from vecadd.launching.triton_driver import triton_patched
 
 
@@ -36,16 +43,6 @@ def captured(route: Route) -> Iterator[TorchFunctionMode]:
         _real_operators() if route.home == "meta" else nullcontext(),
     ):
         yield mode
-
-
-@contextmanager
-def simulate() -> Iterator[None]:
-    """Run CUDA and Triton launches on the simulator, whatever code makes them.
-
-    Inside it, CPU tensors say that they are on a GPU, and `device="cuda"` makes one.
-    """
-    with captured(Route()):
-        yield
 
 
 def launches_of(call: Callable[[], object], target: Target) -> list[Launch]:
@@ -90,7 +87,15 @@ def _real_operators() -> Iterator[None]:
         yield
 
 
-def _compiler_disabled() -> AbstractContextManager[object]:
+@contextmanager
+def _compiler_disabled() -> Iterator[None]:
     """Disable torch.compile, which would cache code that it traced with CUDA faked."""
-    compiling = "torch._dynamo" in sys.modules
-    return torch.compiler.set_stance("force_eager") if compiling else nullcontext()
+    if "torch._dynamo" not in sys.modules:
+        yield
+        return
+    with torch.compiler.set_stance("force_eager"), on_compiled_call(_note_eager_run):
+        yield
+
+
+def _note_eager_run() -> None:
+    current_route().hidden.ran_eagerly = True

@@ -18,6 +18,19 @@ def _checked(result: tuple[Any, ...]) -> Any:
     return result[1] if len(result) > 1 else None
 
 
+def _config(driver: Any, request: dict[str, Any]) -> Any:
+    config = driver.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = request["shape"][:3]
+    config.blockDimX, config.blockDimY, config.blockDimZ = request["shape"][3:]
+    config.sharedMemBytes = request["shared_bytes"]
+    if request["dependent"]:
+        early, keys = driver.CUlaunchAttribute(), driver.CUlaunchAttributeID
+        early.id = keys.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        early.value.programmaticStreamSerializationAllowed = 1
+        config.attrs, config.numAttrs = [early], 1
+    return config
+
+
 def _launch(
     driver: Any, request: dict[str, Any], loaded: dict[bytes, Any]
 ) -> list[bytes]:
@@ -46,8 +59,9 @@ def _launch(
         for x in request["arguments"]
     ]
     table = (ctypes.c_char_p * len(values))(*values)
-    shape, arguments = request["shape"], ctypes.addressof(table)
-    _checked(driver.cuLaunchKernel(function, *shape, shared, 0, arguments, 0))
+    config = _config(driver, request)
+    _checked(driver.cuCtxSynchronize())  # a dependent launch may not wait for the fills
+    _checked(driver.cuLaunchKernelEx(config, function, ctypes.addressof(table), 0))
     _checked(driver.cuCtxSynchronize())
 
     after = []

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from vecadd.launching import gpu_child
+from vecadd.launching.driver import has_dependent_launch
 from vecadd.launching.launch import Launch, LaunchError
 from vecadd.launching.views import first_byte, past_boundary, raw_bytes, span
 from vecadd.simulator.numbers import Array
@@ -120,6 +121,8 @@ class GpuSubprocess(Child):
                 "anew": launch.binary.set_by_host,
                 "shape": (*launch.grid, *launch.block),
                 "shared_bytes": launch.shared_bytes,
+                "dependent": launch.dependent
+                and has_dependent_launch(torch.cuda.current_device()),
                 "arenas": [arena.contents() for arena in arenas],
                 "arguments": [
                     x if isinstance(x, bytes) else places[k] for k, x in named

@@ -14,11 +14,12 @@ from vecadd.compiling.binary import BOOK_ARCH, Binary
 from vecadd.launching import driver
 from vecadd.launching.context_variables import assigned
 from vecadd.launching.fresh_memory import FreshMemory
+from vecadd.launching.hidden_launches import HiddenLaunches
 from vecadd.launching.launch import Launch, require_block_fits
 from vecadd.launching.placement import Placement
 from vecadd.launching.preserving import before_launch
-from vecadd.launching.simulated import lay_out
 from vecadd.launching.views import on_gpu
+from vecadd.launching.zero_divisors import run_plainly
 from vecadd.records.card import Card
 from vecadd.simulator.numbers import Array
 
@@ -66,11 +67,7 @@ class Target:
 
 
 def _simulate(launch: Launch) -> None:
-    simulation = lay_out(launch, variables=_variables.setdefault(launch.binary, {}))
-    try:
-        simulation.run()
-    finally:
-        print(simulation.printed, end="")
+    run_plainly(launch, _variables.setdefault(launch.binary, {}))
 
 
 @dataclass
@@ -83,7 +80,7 @@ class Route:
 
     A tensor that is sent to a GPU goes to the device `home` instead: "cpu", or "meta",
     where it uses no memory. Any other new tensor also goes to "meta" if it `is_large`.
-    `fresh` tracks the uninitialised tensors.
+    `fresh` tracks the uninitialised tensors, and `hidden` what ran with no launch.
     """
 
     take: Callable[[Launch], object] = _simulate
@@ -94,6 +91,7 @@ class Route:
     configurations: int = 1
     placement: Placement = field(default_factory=Placement)
     fresh: FreshMemory = field(default_factory=FreshMemory)
+    hidden: HiddenLaunches = field(default_factory=HiddenLaunches)
 
     def __post_init__(self) -> None:
         if self.home == "meta" and self.is_large is None:

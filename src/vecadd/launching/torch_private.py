@@ -5,11 +5,12 @@ behave in the same way.
 """
 
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch.autograd import forward_ad
@@ -116,6 +117,20 @@ def allocator(like: torch.Tensor) -> Callable[[], torch.Tensor]:
         return partial(_empty_on_current_gpu, shape, strides, like.dtype)
     where: dict[str, Any] = {"dtype": like.dtype, "device": like.device}
     return partial(torch.empty_strided, shape, strides, **where)
+
+
+def on_compiled_call(notify: Callable[[], None]) -> AbstractContextManager[object]:
+    """Call `notify` at each call of a function from torch.compile, if we can tell."""
+    name = "torch._dynamo.eval_frame._callback_from_stance"
+    if (real := _find(name, None)) is None:
+        return nullcontext()
+
+    def noting(callback: object) -> object:
+        if callback:  # it is None for a function that disables the compiler
+            notify()
+        return real(callback)
+
+    return patch(name, noting)
 
 
 def never_compile(*functions: Callable[..., object]) -> None:

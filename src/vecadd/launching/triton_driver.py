@@ -22,6 +22,7 @@ from vecadd.compiling.errors import CompileError, require_linux
 from vecadd.launching.arguments import bind
 from vecadd.launching.context_variables import assigned
 from vecadd.launching.launch import MAX_THREADS, Launch
+from vecadd.launching.nested import tensors_in
 from vecadd.launching.routing import current_route, is_routed, routed, submit
 from vecadd.simulator import Shape, SimulatorError
 
@@ -43,6 +44,7 @@ def triton_patched() -> Iterator[None]:
     """Give Triton the fake driver, which acts only in threads that have a route."""
     require_linux()
     from triton.runtime import Autotuner, driver
+    from triton.runtime.interpreter import InterpretedFunction
 
     # A thread that runs in a copy of the lock holder's context does not wait for it.
     with nullcontext() if _has_lock.get() else _driver_lock, assigned(_has_lock, True):
@@ -50,7 +52,11 @@ def triton_patched() -> Iterator[None]:
             yield
             return
         tune = partialmethod(_run_autotuned, Autotuner.run)
-        with patch.object(Autotuner, "run", tune):
+        interpret = partialmethod(_run_interpreted, InterpretedFunction.run)
+        with (
+            patch.object(Autotuner, "run", tune),
+            patch.object(InterpretedFunction, "run", interpret),
+        ):
             driver.set_active(_DriverSwitch(lambda: real or driver.default))
             try:
                 yield
@@ -148,8 +154,18 @@ class _Launcher:
         ]
         given += [None] * (len(binary.parameters) - len(given))
         if grid.size:  # Triton skips an empty grid
-            block = Shape(32 * metadata.num_warps)
-            submit(Launch(binary, grid, block, bind(binary, given), metadata.shared))
+            block, arguments = Shape(32 * metadata.num_warps), bind(binary, given)
+            shared, dependent = metadata.shared, bool(metadata.launch_pdl)
+            submit(Launch(binary, grid, block, arguments, shared, dependent))
+
+
+def _run_interpreted(kernel: Any, run: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Note a kernel that Triton's interpreter takes, since that makes no launch."""
+    if is_routed() and not options.get("warmup"):
+        current_route().hidden.interpreted.add(kernel.fn.__name__)
+        if any(x.is_meta for x in tensors_in([arguments, options])):
+            return None  # the interpreter needs real memory
+    return run(kernel, *arguments, **options)
 
 
 def _run_autotuned(tuner: Any, run: Any, *arguments: Any, **options: Any) -> Any:

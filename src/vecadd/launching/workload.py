@@ -163,9 +163,11 @@ class Workload:
         with self.hosting(route):
             self.run(*self.arguments(sizes))
         if next(numbers) == 1:
-            raise ValueError(
-                f"{self.label} launches no CudaKernel and no Triton kernel"
-            )
+            what = f"{self.label} launches no CudaKernel and no Triton kernel"
+            why = route.hidden.explanation()
+            raise ValueError(f"{what}. {why}" if why else what)
+        if why := route.hidden.explanation(launched=True):
+            raise ValueError(f"some kernels of {self.label} cannot be followed. {why}")
 
 
 def label_of(run: object) -> str:

@@ -62,7 +62,7 @@ class Sanitizer(Observer):
             self._misuses.setdefault((misuse.instruction, misuse.cause), misuse)
 
     def on_undefined_read(self, read: UndefinedRead) -> None:
-        if read.source == "global" or not self.launch.binary.is_triton:
+        if read.source in ("global", "division") or not self.launch.binary.is_triton:
             self.undefined_reads.setdefault(read.instruction, read)
 
     @property

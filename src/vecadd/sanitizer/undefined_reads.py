@@ -2,7 +2,8 @@
 
 Reading undefined memory is harmless if the value is discarded. Finding the poison in a
 result proves nothing either, because any bit pattern may be a correct result. So the
-only proof is that the outcome changes when the poison changes.
+only proof is that the outcome changes when the poison changes. The result of an integer
+division by zero is judged in the same way.
 """
 
 from collections.abc import Callable, Sequence
@@ -28,7 +29,7 @@ def harmful_read(
         if other != usual and changes(Poison(usual, other)):
             suspects = reads[:_MOST_SUSPECTS] if len(reads) > 1 else ()
             guilty = (
-                x for x in suspects if changes(Poison(usual, other, x.instruction))
+                x for x in suspects if changes(Poison(usual, other, (x.instruction,)))
             )
             return next(guilty, reads[0])
     return None

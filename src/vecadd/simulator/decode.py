@@ -19,7 +19,8 @@ from vecadd.simulator import (
 )
 from vecadd.simulator.batch import Batch, Step
 from vecadd.simulator.errors import Refused, Trapped
-from vecadd.simulator.observer import Fence
+from vecadd.simulator.numbers import Array
+from vecadd.simulator.observer import Fence, UndefinedRead
 from vecadd.simulator.operands import Reader, reader, writer
 from vecadd.simulator.rules import Semantics, semantics_of
 from vecadd.simulator.rules.approximations import approximation
@@ -119,6 +120,9 @@ def _computation(instruction: Instruction, program: Program, op: Semantics) -> S
     def step(batch: Batch, active: ThreadSet) -> None:
         registers = batch.registers
         inputs = [read(registers, active) for read in readers]
+        if op.divides and not inputs[-1].all():
+            poisoned = _poisoned(batch, active, function(*inputs), inputs[-1] == 0)
+            return write(registers, active, poisoned)
         if active.count < _MANY_THREADS or not is_scalar:
             return write(registers, active, function(*inputs))
         # A value that is the same in every thread has a stride of 0.
@@ -131,6 +135,14 @@ def _computation(instruction: Instruction, program: Program, op: Semantics) -> S
             batch.note_sum(names[0], values, names[1 + varying[0]], inputs[varying[0]])
 
     return step
+
+
+def _poisoned(batch: Batch, active: ThreadSet, values: Array, by_zero: Array) -> Array:
+    """The results of a division, with poison in the threads that divided by zero."""
+    thread = int(active.numbers[by_zero.argmax()])
+    byte = batch.undefined(UndefinedRead("division", batch.instruction, thread))
+    poison = np.full(values.itemsize, byte, np.uint8).view(values.dtype)
+    return np.where(by_zero, poison, values)
 
 
 def _trap(batch: Batch, active: ThreadSet) -> None:
@@ -170,7 +182,8 @@ _STEPS: dict[re.Pattern[str], Callable[..., None]] = {
     warps.ACTIVE_MASK: warps.active_mask,
     re.compile("trap"): _trap,
     re.compile(
-        r"membar\.\w+|fence(?:\.(?:sc|acq_rel|release))?\.(?:cta|cluster|gpu|sys)"
+        r"membar\.\w+"
+        r"|fence(?:\.(?:sc|acq_rel|acquire|release))?\.(?:cta|cluster|gpu|sys)"
     ): _fence,
     re.compile(r"griddepcontrol\.wait"): _fence,  # simulated launches never overlap
     re.compile(

@@ -67,7 +67,7 @@ class LimitExceeded(SimulatorError):
 
 
 class Aborted(SimulatorError):
-    """A thread trapped, or divided by zero. `thread` is its number in the grid."""
+    """A thread trapped, or used a division by zero. `thread` is grid-wide."""
 
     def __init__(self, what: str, line: int | None, where: str, thread: int) -> None:
         super().__init__(f"{what}\n{where}", line)
@@ -106,7 +106,4 @@ class Refused(Exception):
 
 
 class Trapped(Exception):
-    """Raised by an instruction if the active thread at `index` cannot continue."""
-
-    def __init__(self, what: str, index: int = 0) -> None:
-        self.what, self.index = what, index
+    """Raised by an instruction if the active threads cannot continue."""

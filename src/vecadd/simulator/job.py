@@ -48,16 +48,16 @@ class Poison(NamedTuple):
 
     The `usual` byte makes a NaN in every floating-point type. To see whether a result
     depends on an undefined read, a launch is repeated with an `other` byte. Every
-    instruction then reads the `other` byte, unless `only` names a single instruction.
+    instruction then reads the `other` byte, unless `only` names the ones that do.
     """
 
     usual: int = 0xFF
     other: int | None = None
-    only: Instruction | None = None
+    only: tuple[Instruction, ...] = ()
 
     def at(self, instruction: Instruction) -> int:
         """The byte that this instruction reads."""
-        if self.other is None or self.only not in (None, instruction):
+        if self.other is None or (self.only and instruction not in self.only):
             return self.usual
         return self.other
 

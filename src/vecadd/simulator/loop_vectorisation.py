@@ -16,7 +16,7 @@ from vecadd.ptx.flow import flow_of
 from vecadd.ptx.instructions import Instruction, Program, Register, registers_in
 from vecadd.simulator.batch import Batch
 from vecadd.simulator.decode import decoder_of
-from vecadd.simulator.errors import Refused, SimulatorError, Trapped
+from vecadd.simulator.errors import Refused, SimulatorError
 from vecadd.simulator.numbers import Array, bits_of, raw
 from vecadd.simulator.registers import Registers
 from vecadd.simulator.rules import semantics_of
@@ -100,7 +100,7 @@ def vectorise_loop(batch: Batch, end: int, threads: ThreadSet) -> bool:
         steps = {k: x - before[k] for k, x in counters(one, one.everyone).items()}
         wide = _widened(batch, loop, threads, iterations, steps)
         accesses = _find_addresses(wide, loop)
-    except (SimulatorError, Refused, Trapped):  # that iteration may never run
+    except (SimulatorError, Refused):  # that iteration may never run
         return False
     going = wide.read(loop.guard, "pred", wide.everyone)
     iterations = iterations if going.all() else int(going.argmin()) // threads.count
@@ -150,6 +150,7 @@ def _run(wide: Batch, instruction: Instruction) -> None:
 def _find_addresses(wide: Batch, loop: _Loop) -> _Accesses:
     """Run the loop's body without its loads and stores, and give their addresses."""
     found = []
+    wide.observers, wide.undefined_at = (), set()  # these iterations may never run
     for i in loop.body:
         if i in loop.load_free:
             _run(wide, i)

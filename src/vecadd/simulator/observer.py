@@ -12,7 +12,7 @@ from vecadd.simulator.threads import ThreadSet
 Cause = Literal[
     "mask", "stranded", "parted", "skipped", "returned", "count", "remote", "unawaited"
 ]
-Source = Literal["shared", "local", "register", "global", "copy", "lane"]
+Source = Literal["shared", "local", "register", "global", "copy", "lane", "division"]
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ class Misuse(NamedTuple):
 
 class UndefinedRead(NamedTuple):
     """`thread` read a register, a lane or memory that nothing had written.
+
+    The result of an integer division by zero is undefined too, and counts as a read.
 
     For a read of memory, `access` is the load, `byte` is the offset in the buffer
     called `name`, and `state` is that byte's shadow state.

@@ -90,9 +90,9 @@ class Schedule:
                     if affects_barriers and self._barriers:
                         self._barriers.record(batch.instruction, taking)
         except Trapped as trap:
-            at, thread = batch.instruction, (taking or active).numbers[trap.index]
+            at, thread = batch.instruction, (taking or active).numbers[0]
             where = batch.program.where(at)
-            raise Aborted(trap.what, at.line, where, int(thread)) from None
+            raise Aborted(str(trap), at.line, where, int(thread)) from None
 
     def _control(self, decoded: Decoded, active: ThreadSet) -> None:
         batch, (instruction, guard, _, control, _) = self._batch, decoded

@@ -3,7 +3,6 @@
 import numpy as np
 
 from vecadd.ptx.variables import RANK_SPACING, SPACING, WINDOWS
-from vecadd.simulator.errors import Trapped
 from vecadd.simulator.numbers import DTYPES, Array, bits_of, storage
 from vecadd.simulator.rules.table import BITS, INTEGER, UFUNCS, Semantics, rule
 
@@ -137,13 +136,10 @@ def _dot_product(ways: str, first: str, second: str, half: str = "lo") -> Semant
 @rule(rf"(?P<name>div|rem)\.{INTEGER}")
 def _divide(name: str, t: str) -> Semantics:
     def divide(x: Array, y: Array) -> Array:
-        if not y.all():
-            what = "an integer is divided by zero, which has no defined result"
-            raise Trapped(what, int(np.argmin(y != 0)))
         remainder: Array = np.fmod(x, y)  # C truncates towards zero; `%` would floor
         return remainder if name == "rem" else (x - remainder) // y
 
-    return Semantics(t, (t, t), divide)
+    return Semantics(t, (t, t), divide, divides=True)
 
 
 @rule(rf"(?P<name>shl|shr)\.{BITS}", rf"(?P<name>shr)\.{INTEGER}")

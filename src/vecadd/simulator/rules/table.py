@@ -38,13 +38,15 @@ class Semantics:
     """What an instruction computes, with the PTX types of its `sources` and `result`.
 
     `function` takes and returns arrays. If `carries` is true, the last source is the
-    carry flag, and the top half of the result is the new carry flag.
+    carry flag, and the top half of the result is the new carry flag. If `divides` is
+    true, the result is undefined where the last source is zero.
     """
 
     result: str
     sources: tuple[str, ...]
     function: Callable[..., Array]
     carries: bool = False
+    divides: bool = False
 
 
 Rule = Callable[..., Semantics]
