@@ -19,7 +19,10 @@ def check(case, **options):
 def test_right_code_passes_and_the_report_says_what_was_tried(name):
     report = check(own_code(name))
     assert report.passed and report.simulated, report
-    assert {f.severity for f in report.findings} <= {"advice"}, report
+    faults = [f for f in report.findings if f.severity != "advice"]
+    # The last block has no fence of its own, as in NVIDIA's sample.
+    expected = [True] * (name == "last_block")
+    assert ["does not acquire" in f.what for f in faults] == expected, report
     assert "sizes other than the" in report.unchecked[-1]
 
 

@@ -72,7 +72,12 @@ def _faults(trial: Trial) -> list[Finding]:
         return [trial.undefined_read]
     found = results.output_errors(trial) if trial.setup.home == "cpu" else []
     # In shared memory, stores that agree do no harm.
-    if not found and race and run and race.buffer in run.buffers:
+    if (
+        not found
+        and race
+        and run
+        and (race.lacks_acquire or race.buffer in run.buffers)
+    ):
         found = [_race(trial, run, race)]
     for run in trial.runs:
         if early := early_access(run.log):

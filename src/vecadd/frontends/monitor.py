@@ -129,7 +129,8 @@ class Monitor:
             return
         used.spent += max(min(log.asked, log.room), _LEAST_CHARGE)
         race = sanitizer.race
-        if race and race.harmless and race.buffer.name == "shared memory":
+        agree = race and race.harmless and not race.lacks_acquire
+        if race and agree and race.buffer.name == "shared memory":
             at = Place(race.second.line, launch.file)
             notes.assume(
                 f"That it is by design that on {at}, several threads store the same "

@@ -90,8 +90,11 @@ def _uncoalesced(launch: Launch, tallies: list[RequestTally]) -> Finding | None:
         f"{worst.bytes / (SECTOR * worst.sectors):.0%} of the sectors that it touches"
     )
     why = (
-        "Give neighbouring lanes neighbouring elements, or load a thread's elements "
-        "as one vector."
+        "Let tl.arange run along the axis whose stride is 1. To work along another "
+        "axis, load a tile that has both."
+        if launch.binary.is_triton
+        else "Give neighbouring lanes neighbouring elements, or load a thread's "
+        "elements as one vector."
     )
     why += " vecadd.trace(kernel).plot() draws the access." * bool(launch.tensors)
     return finding_in(launch, "uncoalesced", what, why, worst.instruction.line)

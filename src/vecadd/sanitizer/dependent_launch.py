@@ -1,5 +1,6 @@
 """Finds accesses that come too early under programmatic dependent launch (PDL)."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -14,19 +15,37 @@ from vecadd.simulator.job import who
 from vecadd.simulator.numbers import Array
 from vecadd.simulator.threads import warp_of
 
-_WHY_NO_WAIT = (
-    "With dependent_launch, the previous kernel may still be reading and writing. "
-    "Wait for it before any load or store; only a prefetch may come earlier."
-)
-_WHY_SOME_THREADS = (
-    "The wait holds back only the threads that run it. Let every thread wait, or put "
-    "a __syncthreads() after it."
-)
-_WHY_CONSTANT = (
-    "ptxas treats such data as constant, and may move the load above the "
-    "wait. Remove __restrict__ and __ldg from a kernel with dependent_launch."
-)
+_WHY_IN_CUDA = {
+    "no wait": (
+        "With dependent_launch, the previous kernel may still be reading and writing. "
+        "Wait for it before any load or store; only a prefetch may come earlier."
+    ),
+    "some threads": (
+        "The wait holds back only the threads that run it. Let every thread wait, or "
+        "put a __syncthreads() after it."
+    ),
+    "constant": (
+        "ptxas treats such data as constant, and may move the load above the "
+        "wait. Remove __restrict__ and __ldg from a kernel with dependent_launch."
+    ),
+}
+_WHY_IN_TRITON = {
+    "no wait": (
+        "With launch_pdl=True, the previous kernel may still be reading and writing. "
+        "Call gdc_wait(), from triton.language.extra.cuda, before any load or store."
+    ),
+    "some threads": (
+        "The wait holds back only the programs that run it. Call gdc_wait() in every "
+        "program, outside any `if`."
+    ),
+    "constant": (
+        "ptxas treats such data as constant, and may move the load above gdc_wait(). "
+        "Use a plain tl.load in a kernel with launch_pdl=True."
+    ),
+}
 _NEVER = 2**40
+# Before sm_90 launches never overlap, and a kernel has no instruction to wait with.
+_BEFORE_PDL = re.compile(r"\.target sm_[78]\d\b")
 
 
 def early_access(
@@ -39,6 +58,9 @@ def early_access(
     """
     if not ((launch := log.launch).dependent and log.accesses):
         return None
+    if _BEFORE_PDL.search(launch.binary.ptx):
+        return None
+    reasons = _WHY_IN_TRITON if launch.binary.is_triton else _WHY_IN_CUDA
     waited, order = np.full(len(log.threads), _NEVER), HappensBefore(log)
     for wait in reversed(log.waits):
         waited[np.searchsorted(log.threads, wait.threads)] = wait.time
@@ -46,13 +68,13 @@ def early_access(
         instruction, name, thread = access.instruction, access.buffer.name, None
         if len(early := _early_threads(log, access, waited, order)):
             what = f"a {access.kind} of {name} comes before griddepcontrol.wait"
-            why = _WHY_NO_WAIT
+            why = reasons["no wait"]
             if waited.min() < access.time:
-                thread, why = int(early[0]), _WHY_SOME_THREADS
+                thread, why = int(early[0]), reasons["some threads"]
                 what += f" in {who(launch.grid, launch.block, thread)}"
         elif ".nc" in instruction.mnemonic:
             what = f"a load of {name} compiles to {instruction.mnemonic}"
-            why = _WHY_CONSTANT
+            why = reasons["constant"]
         else:
             continue
         found = finding_in(launch, "race", what, why, instruction.line, thread)

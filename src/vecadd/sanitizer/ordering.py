@@ -2,7 +2,8 @@
 
 Two accesses are ordered if their threads synchronised between them, at a barrier or a
 `__syncwarp`. They can also be ordered indirectly: through other threads, or through a
-flag that was set after a fence.
+flag. PTX's memory model asks the flag's writer for a release, such as a fence before
+the store, and its reader for an acquire, such as a fence after the load.
 """
 
 import re
@@ -25,11 +26,16 @@ _STRONG = re.compile(
     r"|\.(volatile|relaxed|acquire|release|cv)\."
 )
 _RELEASES = re.compile(r"\.(release|acq_rel)\.|^mbarrier\.arrive")
+_ACQUIRES = re.compile(r"\.(acquire|acq_rel)\.|^mbarrier\.\w+_wait")
 _SENDS = re.compile(r"st\.async")
 _MAX_WORDS = 2**20  # the limit on 64-bit words in each plane of the replay's state
-# Each thread has three planes of bits: the moments that it is known to come after, and
-# those of them that it has published with a fence, to its block or to the whole grid.
-_KNOWN, _FOR_BLOCK, _FOR_ALL = range(3)
+# Each thread has five planes of bits. The first has the moments that it is known to
+# come after. The next two have those that it has released, to its block or to the whole
+# grid. The last two have those that it has read from flags, and that a fence of either
+# scope would acquire.
+_PLANES = _KNOWN, _FOR_BLOCK, _FOR_ALL, _FROM_BLOCK, _FROM_ALL = range(5)
+# A flag has two: the moments that were released through it, and the stores to it.
+_RELEASED, _OBSERVED = range(2)
 
 
 class Moments(NamedTuple):
@@ -48,11 +54,28 @@ def has_block_scope(mnemonic: str) -> bool:
     return bool(re.search(r"\.cta\b", mnemonic))
 
 
-class HappensBefore:
-    """The happens-before order among the logged accesses of one launch."""
+def acquires(mnemonic: str) -> bool:
+    """Whether a fence or a load acquires what other threads have released."""
+    if mnemonic.startswith(("membar", "fence")):
+        return ".release" not in mnemonic
+    return bool(_ACQUIRES.search(mnemonic))
 
-    def __init__(self, log: AccessLog, syncs: list[Sync] | None = None) -> None:
+
+class HappensBefore:
+    """The happens-before order among the logged accesses of one launch.
+
+    With `every_read_acquires`, it is the order that the launch would have if the
+    readers of its flags had all the fences that they need.
+    """
+
+    def __init__(
+        self,
+        log: AccessLog,
+        syncs: list[Sync] | None = None,
+        every_read_acquires: bool = False,
+    ) -> None:
         self._log, self._syncs = log, syncs or log.syncs
+        self._every_read_acquires = every_read_acquires
 
     def for_mbarrier_init(self) -> "HappensBefore":
         """The order to use for pairs whose earlier access is an `mbarrier.init`."""
@@ -74,8 +97,10 @@ class HappensBefore:
             ordered[left] = table.synchronises(early.part(left), late.part(left))
         if not ordered.all() and self._has_indirect_order:
             left = np.flatnonzero(~ordered)
-            replay = _Replay(self._log, self._syncs, self._signals, early.part(left))
-            ordered[left] = replay.is_ordered(late.part(left))
+            replay = _Replay(
+                self._log, self._syncs, self.signals, self._every_read_acquires
+            )
+            ordered[left] = replay.is_ordered(early.part(left), late.part(left))
         return ordered
 
     @cached_property
@@ -86,7 +111,7 @@ class HappensBefore:
         return [_SyncTable(syncs, block) for syncs in (barriers, of_warps) if syncs]
 
     @cached_property
-    def _signals(self) -> list[Access]:
+    def signals(self) -> list[Access]:
         """The atomic and volatile accesses that may order threads, as flags do.
 
         There are none unless the launch has a fence, a release or an `st.async`.
@@ -111,7 +136,7 @@ class HappensBefore:
             for i in code
         )
         masked = any((sync.masks != FULL_MASK).any() for sync in self._syncs)
-        return bool(self._signals) or partial_barrier or masked
+        return bool(self.signals) or partial_barrier or masked
 
 
 class _SyncTable:
@@ -160,16 +185,20 @@ class _Replay:
     """Finds indirect order, by replaying a launch's barriers, fences and flags.
 
     Each thread has a bit for each `early` moment, which is set once the thread is known
-    to come after that moment. A thread that reads a flag needs no fence of its own, as
-    in NVIDIA's examples.
+    to come after that moment. A barrier passes on every plane, so one thread of a block
+    may run the fence while another sets or reads the flag.
     """
 
     def __init__(
-        self, log: AccessLog, syncs: list[Sync], signals: list[Access], early: Moments
+        self,
+        log: AccessLog,
+        syncs: list[Sync],
+        signals: list[Access],
+        every_read_acquires: bool,
     ) -> None:
         self._block = log.launch.block.size
-        self._flow, self._early = flow_of(log.launch.binary.program), early
-        self._threads = log.threads
+        self._flow = flow_of(log.launch.binary.program)
+        self._threads, self._every_read_acquires = log.threads, every_read_acquires
         self._events: list[tuple[int, Callable[[], None]]] = [
             *(event for sync in syncs for event in self._sync_events(sync)),
             *(
@@ -189,37 +218,38 @@ class _Replay:
         for x, number, key in zip(signals, numbers, keys, strict=True):
             cells = number, len(flags) + np.searchsorted(own, key)
             self._events.append((x.time, partial(self._signal, x, *cells)))
-        # An event just before each st.async gives it a different bit from any older
-        # access by the same thread.
+        # An event just before each store gives it a different bit from any older access
+        # by the same thread.
         self._events += [
-            (x.time - 1, partial(self._before_sending, x.threads))
+            (x.time - 1, partial(self._before_storing, x.threads))
             for x in signals
-            if x.stage == "started"
+            if x.kind == "store"
         ]
         self._events.sort(key=lambda event: event[0])
         self._cells_needed = len(flags) + len(own)
 
-    def is_ordered(self, late: Moments) -> Array:
-        """Whether each `late` moment comes after the matching early moment."""
+    def is_ordered(self, early: Moments, late: Moments) -> Array:
+        """Whether each `late` moment comes after the matching `early` moment."""
         times = [time for time, _ in self._events]
-        starts, ends = (np.searchsorted(times, x.times) for x in (self._early, late))
-        early_rows = self._index(self._early.threads)
+        starts, ends = (np.searchsorted(times, x.times) for x in (early, late))
+        early_rows = self._index(early.threads)
         late_rows = self._index(late.threads)
         sources, source = np.unique(starts << 32 | early_rows, return_inverse=True)
         room = 64 * max(1, _MAX_WORDS // max(len(self._threads), self._cells_needed))
         stride = -(-len(sources) // room) | 1
         followed, (word, bit) = source % stride == 0, np.divmod(source // stride, 64)
         flag, words = np.uint64(1) << bit.astype(np.uint64), int(word.max()) + 1
-        self._state = np.zeros((len(self._threads), 3, words), np.uint64)
-        self._cells = np.zeros((self._cells_needed, words), np.uint64)
-        self._unsent = np.zeros(words, np.uint64)
+        self._state = np.zeros((len(self._threads), len(_PLANES), words), np.uint64)
+        self._cells = np.zeros((self._cells_needed, 2, words), np.uint64)
+        self._latest = np.zeros((len(self._threads), words), np.uint64)
         known, reached = self._state[:, _KNOWN], ~followed
         starting, ending = (
             _indices_by_value(each, followed) for each in (starts, ends)
         )
         for k in range(min(starting), max(ending) + 1):
             if (new := starting.get(k)) is not None:
-                np.bitwise_or.at(known, (early_rows[new], word[new]), flag[new])
+                for plane in (known, self._latest):
+                    np.bitwise_or.at(plane, (early_rows[new], word[new]), flag[new])
             if (due := ending.get(k)) is not None:
                 reached[due] = known[late_rows[due], word[due]] & flag[due] != 0
             if k < len(times):
@@ -263,33 +293,52 @@ class _Replay:
 
     def _fence(self, mnemonic: str, threads: Array) -> None:
         index = self._index(threads)
+        if acquires(mnemonic):
+            self._state[index, _KNOWN] |= self._state[index, _FROM_BLOCK]
+            if not has_block_scope(mnemonic):
+                self._state[index, _KNOWN] |= self._state[index, _FROM_ALL]
+        if ".acquire" not in mnemonic:
+            self._release(mnemonic, index)
+
+    def _release(self, mnemonic: str, index: Array) -> None:
         self._state[index, _FOR_BLOCK] |= self._state[index, _KNOWN]
         if not has_block_scope(mnemonic):
             self._state[index, _FOR_ALL] |= self._state[index, _KNOWN]
 
-    def _before_sending(self, threads: Array) -> None:
-        """Save the senders' bits: an st.async's mbarrier orders only its own bytes."""
-        self._unsent = self._state[self._index(threads), _KNOWN]
+    def _before_storing(self, threads: Array) -> None:
+        """Clear `_latest`, so that it will have only the bit of the next store."""
+        self._latest[self._index(threads)] = 0
 
     def _signal(self, access: Access, flags: Array, own: Array) -> None:
-        """Replay an access to a flag. An atomic is replayed once, at its store."""
+        """Replay an access to a flag. An atomic is replayed once, at its store.
+
+        A thread that reads a flag comes after the stores to the flag itself, with no
+        fence. PTX calls that the observation order.
+        """
         instruction, storing = access.instruction, access.kind == "store"
         if access.atomic and not storing:
             return
-        if storing and _RELEASES.search(instruction.mnemonic):
-            self._fence(instruction.mnemonic, access.threads)
-        index, sends = self._index(access.threads), _SENDS.match(instruction.mnemonic)
-        for cells, plane in ((flags, _FOR_ALL), (own, _FOR_BLOCK)):
+        mnemonic, index = instruction.mnemonic, self._index(access.threads)
+        if storing and _RELEASES.search(mnemonic):
+            self._release(mnemonic, index)
+        for cells, released, pending, is_in_scope in (
+            (flags, _FOR_ALL, _FROM_ALL, not has_block_scope(mnemonic)),
+            (own, _FOR_BLOCK, _FROM_BLOCK, True),
+        ):
             seen = self._cells[cells]
             if storing:
-                given = self._state[index, plane]
-                if sends:
-                    given |= self._state[index, _KNOWN] & ~self._unsent
+                stores = self._latest[index] * np.uint64(is_in_scope)
+                given = np.stack([self._state[index, released], stores], axis=1)
                 order = np.argsort(cells, kind="stable")
                 seen[order] |= _cumulative_or(given[order], cells[order])
                 self._cells[cells] = seen  # for each flag, the last row is kept
             if instruction in self._flow.signal_reads:
-                self._state[index, _KNOWN] |= seen
+                at_once = self._every_read_acquires or (
+                    is_in_scope and acquires(mnemonic)
+                )
+                self._state[index, _KNOWN if at_once else pending] |= seen[:, _RELEASED]
+                if is_in_scope:
+                    self._state[index, _KNOWN] |= seen[:, _OBSERVED]
 
 
 def _address_keys(access: Access) -> Array:

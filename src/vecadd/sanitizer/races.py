@@ -10,6 +10,7 @@ from vecadd.ptx.flow import flow_of
 from vecadd.ptx.instructions import Instruction
 from vecadd.sanitizer.access_log import AccessLog, is_to_an_array
 from vecadd.sanitizer.ordering import HappensBefore, Moments, has_block_scope
+from vecadd.sanitizer.stale_loads import Handover, stale_copy, to_try, uses_l1
 from vecadd.simulator.access import Access, Span
 from vecadd.simulator.numbers import Array
 
@@ -25,11 +26,16 @@ class RacingAccess:
     thread: int
     line: int | None
     volatile: bool
+    block_scope: bool
 
 
 @dataclass(frozen=True)
 class Race:
-    """A race on `byte` of `buffer`. It is `harmless` if both store the same value.
+    """A race on `byte` of `buffer`. It is `harmless` if no card gives a wrong result.
+
+    That is so if both store the same value. It is also so if a flag would order them
+    but its reader `lacks_acquire`, unless a `stale` load has left the old value in an
+    L1 cache.
 
     `loads` are all the loads from this memory that race with a store in their own
     block.
@@ -41,6 +47,8 @@ class Race:
     second: RacingAccess
     harmless: bool
     loads: Loads
+    lacks_acquire: bool
+    stale: Instruction | None
 
 
 class _AccessTable(NamedTuple):
@@ -71,7 +79,11 @@ def find_race(log: AccessLog, accesses: list[Access]) -> Race | None:
         for each in by_storage.values()
         if any(access.kind == "store" for access in each) and _may_race(log, each)
     ]
-    return min(filter(None, races), key=lambda race: race.harmless, default=None)
+    return min(
+        filter(None, races),
+        key=lambda race: (race.harmless, not race.lacks_acquire),
+        default=None,
+    )
 
 
 def _may_race(log: AccessLog, accesses: list[Access]) -> bool:
@@ -119,25 +131,44 @@ def _race_in(
     if (again := racing & np.array(inits)[which[early]]).any():
         pairs = moments.part(early[again]), moments.part(late[again])
         racing[again] = ~order.for_mbarrier_init().is_ordered(*pairs)
+    unacquired = np.zeros_like(racing)
+    if racing.any() and order.signals:
+        pairs = moments.part(early[racing]), moments.part(late[racing])
+        lenient = HappensBefore(log, every_read_acquires=True)
+        unacquired[racing] = lenient.is_ordered(*pairs)
+        # Morally strong accesses are no data race. The CUDA programming guide hands
+        # over volatile data in this way.
+        strong = np.array([_is_strong_for_the_grid(x) for x in accesses])[which]
+        racing &= ~(unacquired & strong[early] & strong[late])
     if not len(early := early[racing]):
         return None
-    late = late[racing]
+    late, unacquired = late[racing], unacquired[racing]
 
-    harmless = _harmless(table, stores, early, late)
+    harmless = _harmless(table, stores, early, late) | unacquired
     agree = _same_value(table, stores, early, late)
-    k = int(np.argmin(2 * harmless + agree))
+    k, stale = int(np.argmin(4 * harmless + 2 * ~unacquired + agree)), None
+    if unacquired[k]:
+        cached = np.array([uses_l1(x) for x in accesses])[which[late]]
+        cached &= unacquired & (thread[early] // block != thread[late] // block)
+        for j in to_try(np.flatnonzero(cached)):
+            store, load = (accesses[which[row]] for row in (early[j], late[j]))
+            handover = Handover(place[late[j]], store, thread[early[j]], load)
+            if copy := stale_copy(log, accesses, handover):
+                k, stale, harmless[j] = j, copy.instruction, False
+                break
     first, second = (
         RacingAccess(
             x.kind,
             int(thread[i]),
             x.instruction.line,
             "volatile" in x.instruction.mnemonic,
+            has_block_scope(x.instruction.mnemonic),
         )
         for i, x in ((i, accesses[which[i]]) for i in (early[k], late[k]))
     )
     address, buffer = int(place[early[k]]), accesses[which[late[k]]].buffer
     address = address % 2**32 if accesses[0].space == "shared" else address
-    one_block = thread[early] // block == thread[late] // block
+    one_block = (thread[early] // block == thread[late] // block) & ~unacquired
     sides = np.concatenate([early[one_block], late[one_block]])
     sides = sides[~stores[sides]] if is_to_an_array(accesses[0]) else sides[:0]
     by_load: Loads = {}
@@ -145,7 +176,17 @@ def _race_in(
         threads = np.unique(thread[sides[which[sides] == j]]).tolist()
         by_load.setdefault(accesses[j].instruction, []).extend(threads)
     byte = address - buffer.first_byte
-    return Race(buffer, byte, first, second, bool(harmless[k]), by_load)
+    is_harmless, lacks_acquire = bool(harmless[k]), bool(unacquired[k])
+    return Race(buffer, byte, first, second, is_harmless, by_load, lacks_acquire, stale)
+
+
+def _is_strong_for_the_grid(access: Access) -> bool:
+    """Whether the access is volatile or atomic, for all threads that can reach it."""
+    mnemonic = access.instruction.mnemonic
+    is_strong = access.atomic or ".volatile" in mnemonic or _ORDERED.search(mnemonic)
+    return bool(is_strong) and (
+        access.space == "shared" or not has_block_scope(mnemonic)
+    )
 
 
 def _conflicting_pairs(
