@@ -178,7 +178,7 @@ CASE(read_before_its_copy) {
   float* pinned;
   cudaMallocHost(&pinned, BYTES);
   cudaMemcpyAsync(pinned, p.x, BYTES, cudaMemcpyDeviceToHost);
-  h[0] = pinned[0];  // error race: while a copy
+  h[0] = pinned[0];  // error race: while the cudaMemcpyAsync
   cudaFreeHost(pinned);
 }
 CASE(leak) {

@@ -7,6 +7,7 @@
 
 struct Case { const char* name; void (*run)(); } cases[100];
 int count;
+bool bug;  // whether a second argument asks for the case's wrong twin
 
 #define CASE(name)                                             \
   void name();                                                 \
@@ -50,7 +51,8 @@ __device__ void wait_for_the_previous_launch() {
 #endif
 }
 
-int main(int, char** words) {
+int main(int given, char** words) {
+  bug = given > 2;
   for (int k = 0; k < count; k++)
     if (!strcmp(cases[k].name, words[1])) return cases[k].run(), 0;
   return 99;

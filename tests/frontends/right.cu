@@ -254,7 +254,7 @@ CASE(errors_that_are_no_bugs) {
 CASE(timing) {
   cudaEvent_t start, stop;
   cudaEventCreate(&start), cudaEventCreate(&stop);
-  cudaEventRecord(start), cudaEventRecord(stop);
+  cudaEventRecord(start), cudaEventRecord(stop), cudaEventSynchronize(stop);
   cudaEventElapsedTime(h, start, stop);
   printf("%f", h[0]);
 }

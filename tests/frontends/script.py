@@ -28,7 +28,8 @@ def right():
     start.record()
     with torch.cuda.stream(torch.cuda.Stream()):
         add_to[(4,)](x, y, 1000, True)
-    stop.record()
+        stop.record()
+    stop.synchronize()
     assert math.isnan(start.elapsed_time(stop))
     y[1000:] = -1
     assert math.isnan(do_bench(lambda: add_to[(4,)](x, x, 1024, False)))

@@ -9,38 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from frontends.case_files import HERE, built, comments, faults
 
-from vecadd.compiling.source_file import read_source
-from vecadd.frontends.building import Build, Source
 from vecadd.frontends.notes import Notes
 from vecadd.frontends.program import run_build
 from vecadd.frontends.transcript import MOST_OUTPUT, Transcript
 from vecadd.launching.routing import Target
 from vecadd.model.known import known_probes
 
-HERE = Path(__file__).parent
-
-
-def comments(name):
-    """For each case, the line of its comment, and the comment."""
-    found, waiting, case = {}, None, None
-    for number, line in enumerate((HERE / name).read_text().split("\n"), 1):
-        if named := re.match(r"CASE\((\w+)\)", line):
-            case = named[1]
-        elif line.startswith("__global__"):  # its comment is for the next case
-            case = None
-        if "  // " in line:
-            waiting = number, line.split("  // ")[1]
-        if waiting and case:
-            found[case], waiting = waiting, None
-    return found
-
-
 BUGS, RIGHT = comments("bugs.cu"), comments("right.cu")
-
-
-def built(name, folder, **options):
-    return Build(Source(read_source(HERE / name), [HERE]), folder, **options)
 
 
 def runner(name):
@@ -55,10 +32,6 @@ def runner(name):
 
 
 bugs, right = runner("bugs.cu"), runner("right.cu")
-
-
-def faults(outcome):
-    return [f for f in outcome.findings if f.severity != "advice"]
 
 
 @pytest.fixture

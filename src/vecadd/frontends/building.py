@@ -13,7 +13,8 @@ from vecadd.compiling.binary import BOOK_ARCH
 from vecadd.compiling.errors import CompileError, ToolchainError
 from vecadd.compiling.source_file import decode
 from vecadd.display import Code
-from vecadd.frontends.notes import Notes, Place, Uncovered
+from vecadd.frontends.notes import Notes, Uncovered
+from vecadd.sanitizer.place import Place
 from vecadd.system.saving import atomic_write
 
 _HERE = Path(__file__).parent
@@ -22,6 +23,7 @@ _REMOVED = re.compile(
     r'|to "(cudaMemLocation)"'
 )
 _ABSENT = re.compile(r"fatal error: (\S+): No such file")
+_PER_THREAD = "CUDA_API_PER_THREAD_DEFAULT_STREAM"
 _OPTIONS = (
     *("-g", "-lineinfo", "-w", "-include", "../defines.h", "-I../absent"),
     *("--keep", "--keep-dir", "..", "-c", "-o", "../object"),
@@ -65,6 +67,8 @@ class Build:
 
     nvcc passes its arguments to a shell, so it never gets a name that the user chose.
     `removed` names an API that the file uses and this CUDA release no longer has.
+    `may_not_block` says whether the program can create a non-blocking stream, and
+    `is_per_thread` whether each of its threads has a default stream of its own.
     """
 
     def __init__(
@@ -93,6 +97,9 @@ class Build:
         self.ptx = decode((self.folder / f"{self.stem}.ptx").read_bytes())
         self.cubin = next(self.folder.glob(f"{self.stem}*.cubin")).read_bytes()
         self._texts = {self._main: str(source.code)}
+        object_code = (self.folder / "object").read_bytes()
+        self.may_not_block = b"cudaStreamCreateWith" in object_code
+        self.is_per_thread = any(x.startswith(_PER_THREAD) for x in source.defines)
 
     def _compile(self, options: list[str]) -> None:
         """Run nvcc, and retry with stubs for missing library headers and old APIs."""
@@ -130,7 +137,9 @@ class Build:
             return program
         # At fixed addresses, a backtrace can be read from outside.
         start = "g++", "-no-pie", "-pthread", *self._openmp, "../object", "-o", program
-        if output := self._run(*start, *(runtime if real else [_stand_in()]), "-ldl"):
+        # The table of library functions must not share a page with data that we guard.
+        rest = runtime if real else [_stand_in(), "-Wl,-z,relro,-z,now"]
+        if output := self._run(*start, *rest, "-ldl"):
             raise self._error_for(output)
         return program
 

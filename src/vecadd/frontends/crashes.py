@@ -5,7 +5,8 @@ import signal
 from vecadd.display.report import Finding
 from vecadd.frontends.hang_detection import Stalled
 from vecadd.frontends.heap import Heap
-from vecadd.frontends.notes import Ended, Notes, Place, Unfinished
+from vecadd.frontends.notes import Ended, Notes, Unfinished
+from vecadd.sanitizer.place import Place
 
 _SIGNALS = {
     signal.SIGFPE: "the host code divides an integer by zero",

@@ -20,7 +20,7 @@ from vecadd.frontends.device import Device
 from vecadd.frontends.device_code import DeviceCode, unqualified
 from vecadd.frontends.heap import Heap, HeapArray
 from vecadd.frontends.host import Host, HostCall
-from vecadd.frontends.notes import Ended, Notes, Place
+from vecadd.frontends.notes import Ended, Notes
 from vecadd.frontends.runtime import Runtime
 from vecadd.frontends.signature import Signature, signature_of
 from vecadd.frontends.tensor_backend import TensorBackend
@@ -31,7 +31,8 @@ from vecadd.launching.views import on_gpu
 from vecadd.model.cards import Probes
 from vecadd.model.data_sheets import architecture
 from vecadd.model.known import known_probes
-from vecadd.sanitizer.findings import HostFault
+from vecadd.sanitizer.findings import HostFault, errors_among
+from vecadd.sanitizer.place import Place
 from vecadd.system.child import ChildLost
 from vecadd.system.cleanup import temporary_folder
 
@@ -184,13 +185,19 @@ class _Session:
         self._notes.restart()
         self._host.poke(slots, data)
         self._resume()
-        self._device.synchronize()
+        self._device.wait(self._device.order.everything)
+        self._raise_any_error()  # a host function may only just have run
         for loan in loans.values():
             self._device.free(loan, Place())
         if (dtype := self.signature.result) is None:
             return None
         held = bytearray(self._host.peek(result, dtype.itemsize))
         return torch.frombuffer(held, dtype=dtype).item()
+
+    def _raise_any_error(self) -> None:
+        if errors := errors_among(self._notes.kept):
+            self._close()
+            raise HostFault(errors[0])
 
     def _resume(self) -> HostCall:
         """Run the host code until it is ready for a call. On an error, close it."""

@@ -6,25 +6,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vecadd.frontends.callbacks import Callbacks
 from vecadd.frontends.device_code import DeviceCode
 from vecadd.frontends.guards import Guards
 from vecadd.frontends.heap import MOST_BYTES, Heap, HeapArray, Spot
 from vecadd.frontends.host import Host
-from vecadd.frontends.notes import Notes, Place
+from vecadd.frontends.notes import Notes
 from vecadd.launching.launch import DoesNotFit, Launch
+from vecadd.launching.stream_order import Clock, StreamOrder
 from vecadd.model.cards import Probes
+from vecadd.sanitizer.byte_sets import Touch
+from vecadd.sanitizer.place import Place
+from vecadd.sanitizer.stream_races import Cures, StreamRace, StreamRaces, Use, Work
 from vecadd.simulator.numbers import Array
 
-_SIGNALS_THE_HOST = r"(membar|fence|atom|st)[.\w]*\.sys|st\.volatile\.global"
+_CURES = Cures(
+    host="First call cudaStreamSynchronize on that stream, cudaEventSynchronize on an "
+    "event that is recorded in it after that work, or cudaDeviceSynchronize().",
+    stream="Put both in one stream. Or call cudaEventRecord in the first stream after "
+    "its work, and then cudaStreamWaitEvent in the second before its work.",
+)
 
 
 class Launched(NamedTuple):
     """The result of a launch: what it `printed`, and its `cudaError_t` as `status`.
 
-    `spans` has the start, the size and the kind of each range that it loaded or stored.
+    `touches` has what it loaded and stored, each counted from a spot.
     """
 
-    spans: Iterable[tuple[Spot, int, str]]
+    touches: Iterable[tuple[Spot, Touch]]
     printed: str = ""
     status: int = 0
 
@@ -47,8 +57,11 @@ class Backend(ABC):
         """Return a writable view of `size` bytes, starting at `spot`."""
 
     @abstractmethod
-    def launch(self, launch: Launch, place: Place) -> Launched:
-        """Make a launch, all of whose arguments are bytes as the host passed them."""
+    def launch(self, launch: Launch, place: Place, may_overlap: bool) -> Launched:
+        """Make a launch, all of whose arguments are bytes as the host passed them.
+
+        If it `may_overlap` work in other streams, its touches must be exact.
+        """
 
     def from_host(self, data: Array) -> Any:
         """Convert host bytes to a form that can be assigned to a view."""
@@ -70,7 +83,7 @@ class Backend(ABC):
         """Called when a launch is refused, as a card would refuse it."""
 
     def on_synchronized(self) -> None:  # noqa: B027
-        """Called when the host has waited for all its launches."""
+        """Called when the host has waited for the device."""
 
 
 class Device:
@@ -83,7 +96,11 @@ class Device:
     def __init__(
         self, host: Host, heap: Heap, backend: Backend, probes: Probes, notes: Notes
     ) -> None:
-        self._host, self.guards = host, Guards(host, notes)
+        self._host, self._notes, self.order = host, notes, StreamOrder()
+        self._races = StreamRaces(self.order)
+        self.guards = Guards(host, self._races, notes)
+        self.callbacks = Callbacks(self._races, self.guards, notes, host.source)
+        self._is_polled = False
         self.heap, self.backend, self.probes = heap, backend, probes
         self.unshown: list[tuple[str, Place]] = []
         self.failed = self.fault = 0
@@ -101,6 +118,8 @@ class Device:
         is_shared = array.kind != "device"
         shared = self._host.share(array.address, array.size) if is_shared else None
         self.backend.allocate(array, shared, is_set=initial is not None)
+        if is_shared:
+            self.guards.watch(array)
         if initial:
             data = self.backend.from_host(np.array(bytearray(initial)))
             self.backend.bytes_at(Spot(array, 0), len(initial), Place())[:] = data
@@ -110,6 +129,7 @@ class Device:
         self.heap.free(array, place)
         self.backend.release(array)
         if array.kind != "device":
+            self.guards.forget(array)
             self._host.unshare(array.address, array.size)
 
     def copy(self, to: Spot, source: Spot, size: int, place: Place) -> None:
@@ -121,9 +141,8 @@ class Device:
             )
         else:
             pieces = iter([backend.bytes_at(source, size, place)])
-            if source.is_shared:
-                self.guards.hold(source, size, "load", "a copy", place)
-            elif not (self.fault or (to.array and to.array.kind == "device")):
+            stays = source.is_shared or (to.array and to.array.kind == "device")
+            if not (self.fault or stays):
                 backend.on_copied_back(source, size, place)
         spot = to
         for piece in pieces:
@@ -133,33 +152,83 @@ class Device:
                 self._host.poke(spot.at, backend.to_host(piece))
             spot = spot.after(len(piece))
         if to.array:
-            self._written(to, size, source if source.array else None, place)
+            backend.on_written(to, size, source if source.array else None, place)
 
     def fill(self, to: Spot, value: int, size: int, place: Place) -> None:
         """Set `size` bytes to `value`, as cudaMemset does."""
         self.backend.bytes_at(to, size, place)[:] = value
-        self._written(to, size, None, place)
+        self.backend.on_written(to, size, None, place)
 
-    def _written(self, to: Spot, size: int, source: Spot | None, place: Place) -> None:
-        self.backend.on_written(to, size, source, place)
-        if to.array and to.array.kind == "pinned":
-            self.guards.hold(to, size, "store", "a copy", place)
+    def submit(self, work: Work, touches: Iterable[tuple[Spot, Touch]]) -> None:
+        """Record what some work touches, and report any race with earlier work."""
+        arrays, uses = [], []
+        for (array, at), touch in touches:
+            if not array and (array := self.heap.registered_at(at)):
+                at -= array.address
+            if array:
+                arrays.append(array)
+                uses.append(Use(str(array), array.pending, touch.shifted(at)))
+        if race := self._races.add(work, uses):
+            self.report(race)
+        if not (race and race.is_error):
+            for array, use in zip(arrays, uses, strict=True):
+                self.guards.hold(array, work, use.touch)
 
-    def launch(self, launch: Launch, place: Place) -> None:
+    def report(self, race: StreamRace) -> None:
+        """Keep the finding for a race."""
+        self._notes.keep(race.finding(_CURES))
+        self.guards.update()
+
+    def launch(self, launch: Launch, work: Work, may_overlap: bool) -> None:
         """Make a launch, unless an earlier one has ended in a fault."""
+        if self.callbacks.pending and self._may_reach_the_host(launch):
+            self.callbacks.run_before(work.clock)
         if self.fault:
             return
-        spans, printed, self.fault = self.backend.launch(launch, place)
+        place = work.place
+        touches, printed, self.fault = self.backend.launch(launch, place, may_overlap)
         self.unshown += [(printed, place)] * bool(printed)
-        for spot, size, kind in spans:
-            # Such a kernel may hand data to a host that has not waited for its end.
-            if spot.is_shared and not launch.binary.program.uses(_SIGNALS_THE_HOST):
-                self.guards.hold(spot, size, kind, str(launch), place)
+        self.submit(work.of_launch(launch, launch.arguments), touches)
 
-    def synchronize(self) -> None:
-        """Wait for all the work so far, print its output, and expose any fault."""
-        self.guards.lift()
+    def _may_reach_the_host(self, launch: Launch) -> bool:
+        """Whether an argument points to shared memory, or a variable is managed."""
+        words = (
+            int.from_bytes(x[at : at + 8], "little")
+            for x in launch.arguments
+            if isinstance(x, bytes)
+            for at in range(0, len(x), 8)
+        )
+        return any(self.heap.spot(word).is_shared for word in words) or any(
+            x.kind == "managed" and not x.place for x in self.heap.allocations
+        )
+
+    def call_back(self, work: Work, function: int, words: tuple[int, ...]) -> None:
+        """Put a call of a host function in a stream."""
+
+        def call() -> None:
+            self._show_output()
+            self._host.call(function, *words)
+
+        self.callbacks.add(work, call)
+        if not self._is_polled:
+            self._is_polled = True
+            self._host.start_polling()
+
+    def poll(self) -> bool:
+        """Run a host function if the host waits for it. Return whether any are left."""
+        self.callbacks.poll()
+        self._is_polled = bool(self.callbacks.pending)
+        return self._is_polled
+
+    def wait(self, clock: Clock) -> None:
+        """Wait for the work before `clock`, print any output, and expose any fault."""
+        self.callbacks.run_before(clock)
+        self.order.wait(clock)
+        self.guards.update()
         self.backend.on_synchronized()
+        self._show_output()
+        self.failed = self.fault
+
+    def _show_output(self) -> None:
         unshown, self.unshown = self.unshown, []
         self._host.print("".join(text for text, _ in unshown))
-        self.failed = self.fault

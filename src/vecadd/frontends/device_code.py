@@ -17,7 +17,7 @@ class DeviceCode:
     """
 
     def __init__(self, build: Build) -> None:
-        self._build, self._module = build, module_of(build.ptx)
+        self.build, self._module = build, module_of(build.ptx)
         self._kernels: dict[str, Binary] = {}
         self.variables = self._module.variables
         self.addresses: dict[str, int] | None = None
@@ -26,7 +26,7 @@ class DeviceCode:
     def has_variables_for_the_host(self) -> bool:
         """Whether the host code may read or write any of the variables."""
         signs = r"(To|From)Symbol|GetSymbolAddress|__managed__"
-        return bool(re.search(signs, self._build.source.code))
+        return bool(re.search(signs, self.build.source.code))
 
     def kernel(self, entry: str) -> Binary:
         """The kernel that the PTX calls `entry`."""
@@ -35,7 +35,7 @@ class DeviceCode:
         return self._kernels[entry]
 
     def _binary(self, entry: str) -> Binary:
-        build, (path, line) = self._build, self._module.origin(entry) or (None, 1)
+        build, (path, line) = self.build, self._module.origin(entry) or (None, 1)
         file, source = build.text_of(path) if path else ("", "")
         sizes, name = parameter_sizes(build.ptx, entry), _short_name(entry)
         header = "\n".join(source.split("\n")[line - 1 :][:40])

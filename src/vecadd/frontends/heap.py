@@ -2,18 +2,23 @@
 
 import mmap
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from vecadd.frontends.notes import Place, Unfinished
+from vecadd.frontends.notes import Unfinished
+from vecadd.sanitizer.place import Place
+from vecadd.sanitizer.stream_races import PendingTouches
 
 MOST_BYTES = 2**33  # that are allocated at once
-Kind = Literal["device", "managed", "pinned"]
+Kind = Literal["device", "managed", "pinned", "registered"]
 
 
 @dataclass(eq=False)
 class HeapArray:
-    """An allocation made at `place`. A variable or a lent tensor has no `place`."""
+    """An allocation made at `place`. A variable or a lent tensor has no `place`.
+
+    An array that `is_pooled` comes from the stream-ordered allocator.
+    """
 
     name: str
     kind: Kind
@@ -21,6 +26,8 @@ class HeapArray:
     size: int
     place: Place | None
     freed: Place | None = None
+    is_pooled: bool = False
+    pending: PendingTouches = field(default_factory=PendingTouches)
 
     def __str__(self) -> str:
         return f"{self.name} (from {self.place})" if self.place else self.name
@@ -53,7 +60,7 @@ class Heap:
         self._end, self._size = start + size, size
         self.borders = [start]
         self.allocations: list[HeapArray] = []
-        self.registered: list[range] = []
+        self.registered: list[HeapArray] = []
         self.bytes = 0
 
     def add(
@@ -90,9 +97,10 @@ class Heap:
         k = bisect_right(self.borders, array.address)
         return range(self.borders[k - 1], self.borders[k])
 
-    def is_registered(self, address: int) -> bool:
-        """Whether an address is in the host's own memory, and has been pinned."""
-        return any(address in each for each in self.registered)
+    def registered_at(self, address: int) -> HeapArray | None:
+        """The pinned part of the host's own memory that has the address, if any."""
+        holders = (x for x in self.registered if 0 <= address - x.address < x.size)
+        return next(holders, None)
 
     @property
     def live(self) -> list[HeapArray]:

@@ -15,8 +15,9 @@ import numpy as np
 
 from vecadd.frontends.building import Build
 from vecadd.frontends.hang_detection import await_message, quiet_environment
-from vecadd.frontends.notes import Notes, Place
+from vecadd.frontends.notes import Notes
 from vecadd.frontends.transcript import Transcript
+from vecadd.sanitizer.place import Place
 from vecadd.simulator.numbers import Array
 from vecadd.system.child import ChildLost, Process
 
@@ -41,6 +42,11 @@ class HostCall(NamedTuple):
     words: tuple[int, ...]
     frames: tuple[int, ...]
 
+    @property
+    def thread(self) -> int:
+        """The id of the thread that makes the call."""
+        return self.words[-1]
+
 
 class Host:
     """The running program. `arena` is the start and the size of its device addresses.
@@ -52,6 +58,7 @@ class Host:
         self, build: Build, arguments: Sequence[str], notes: Notes, output: Transcript
     ) -> None:
         self._build, self._size = build, WINDOW
+        self.source: str = build.source.code
         self._notes, self._output = notes, output
         self.serve: Callable[[HostCall], int] = lambda request: 0
         self.place = cache(self._place)
@@ -79,9 +86,9 @@ class Host:
                 stderr=output.stderr,
             )
             stack.enter_context(self.process)
-            self.window, *self.arena, self._dlsym, self._size_of, self._print = (
-                self._receive(30).words[:6]
-            )
+            hello = self._receive(30).words
+            self.window, *self.arena, self._dlsym, self._size_of = hello[:5]
+            self._print, self._protect, self._step, self._start_polling = hello[5:9]
             self.close = stack.pop_all().close
 
     def resume(self, until: str | None) -> HostCall:
@@ -121,10 +128,34 @@ class Host:
         return HostCall(name.rstrip(b"\0").decode(), tuple(rest[:12]), tuple(rest[12:]))
 
     def _look_up(self, name: str) -> int:
-        kept = self._window[:64].copy()
-        address = self.call(self._dlsym, 0, self.stage(name.encode() + b"\0"))
-        self._window[:64] = kept
-        return address
+        return self._call_with(self._dlsym, 0, name.encode() + b"\0")
+
+    def _call_with(self, function: int, word: int, data: bytes | Array) -> int:
+        """Call a function with a word and some data, even in the middle of a copy."""
+        kept = self._window[: len(data)].copy()
+        result = self.call(function, word, self.stage(data))
+        self._window[: len(data)] = kept
+        return result
+
+    def protect(self, pages: range, rights: int) -> None:
+        """Set the program's rights to some whole pages."""
+        self.call(self._protect, pages.start, len(pages), rights)
+
+    def step_through(self, page: int, rights: Array) -> None:
+        """Allow the accesses to a protected page that each byte's `rights` allow.
+
+        That lasts until the next call of `protect`.
+        """
+        self._call_with(self._step, page, rights)
+
+    def start_polling(self) -> None:
+        """Start a thread that makes the call "poll", until it is told to stop."""
+        self.call(self._start_polling)
+
+    @property
+    def has_threads(self) -> bool:
+        """Whether the program has more than one thread now."""
+        return len(os.listdir(f"/proc/{self.process.pid}/task")) > 1
 
     def stage(self, data: bytes | Array) -> int:
         """Put bytes in the shared window, and return their address in the program."""

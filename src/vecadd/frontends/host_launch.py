@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from vecadd.display.report import Finding
-from vecadd.frontends.notes import Notes, Place, Unfinished
+from vecadd.frontends.notes import Notes, Unfinished
 from vecadd.launching.launch import Launch
+from vecadd.sanitizer.place import Place
 from vecadd.simulator import Observer, Simulation
 from vecadd.simulator.numbers import Array
 from vecadd.simulator.threads import ThreadSet
@@ -18,13 +19,15 @@ class HostLaunch(Launch):
     """A launch that host code made at `place`, ready to run as `simulation`.
 
     `numbers` are the arguments that are not pointers. `file` is what reports call the
-    kernel's file, and is empty if that is the program's own file.
+    kernel's file, and is empty if that is the program's own file. It `may_overlap`
+    work in other streams, unless the program has none that could run beside it.
     """
 
     simulation: Simulation
     place: Place
     numbers: tuple[int, ...]
     file: str
+    may_overlap: bool = True
 
     def placed(self, finding: Finding) -> Finding:
         """A finding on a line of the kernel, with the launch's own line added."""

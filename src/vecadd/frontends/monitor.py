@@ -11,7 +11,7 @@ from vecadd import simulator
 from vecadd.display.report import Finding
 from vecadd.frontends import usage
 from vecadd.frontends.host_launch import Deadline, HostLaunch
-from vecadd.frontends.notes import Ended, Notes, Place, Uncovered, Unfinished
+from vecadd.frontends.notes import Ended, Notes, Uncovered, Unfinished
 from vecadd.frontends.omissions import Omissions
 from vecadd.frontends.repeats import Repeats
 from vecadd.frontends.taint import Taint
@@ -20,7 +20,9 @@ from vecadd.ptx.flow import flow_of
 from vecadd.sanitizer import faults
 from vecadd.sanitizer.advice import advise
 from vecadd.sanitizer.allocations import Allocation, Extents
+from vecadd.sanitizer.byte_sets import Touches
 from vecadd.sanitizer.dependent_launch import early_access
+from vecadd.sanitizer.place import Place
 from vecadd.sanitizer.sanitizer import KernelFault, Sanitizer
 from vecadd.simulator import Access
 from vecadd.simulator.memory import TAINTED
@@ -42,7 +44,7 @@ _CALLS = {
 class Effects(NamedTuple):
     """The bytes that a launch accessed, what it printed, and its fault if any."""
 
-    extents: Extents
+    touches: Touches
     printed: str
     fault: KernelFault | None = None
 
@@ -70,9 +72,10 @@ class Monitor:
         """
         shape = launch.binary, launch.grid, launch.block, launch.shared_bytes
         self._usages[launch.binary.name].launches[key := (*shape, launch.numbers)] += 1
-        same, printed = (*shape, launch.simulation.job.arguments), ""
+        same = *shape, launch.simulation.job.arguments, launch.may_overlap
+        printed = ""
         if (extents := self._repeats.recall(same)) is None:
-            extents = Extents()
+            extents = Touches(exact=launch.may_overlap)
             sanitizer, is_cause_reported = self._sanitize(launch, key, extents)
             printed = self._printed_by(sanitizer)
             if fault := sanitizer.fault:

@@ -8,9 +8,10 @@ import numpy as np
 
 from vecadd.display.report import Finding
 from vecadd.frontends.host_launch import HostLaunch
-from vecadd.frontends.notes import Notes, Place
+from vecadd.frontends.notes import Notes
 from vecadd.sanitizer import faults
 from vecadd.sanitizer.allocations import Allocation, Extents
+from vecadd.sanitizer.place import Place
 from vecadd.simulator.job import who
 from vecadd.simulator.memory import UNWRITTEN
 from vecadd.simulator.numbers import Array

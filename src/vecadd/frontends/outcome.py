@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 from vecadd.display import Code
 from vecadd.display.report import Report
-from vecadd.frontends.notes import Notes, Place
+from vecadd.frontends.notes import Notes
 from vecadd.frontends.transcript import Transcript
+from vecadd.sanitizer.place import Place
 
 SECONDS = 300.0
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 from vecadd.display.report import Finding
 from vecadd.frontends.heap import Heap, HeapArray
 from vecadd.frontends.host_launch import HostLaunch
-from vecadd.frontends.notes import Place, Uncovered
+from vecadd.frontends.notes import Uncovered
 from vecadd.frontends.omissions import IN_BYTES
 from vecadd.sanitizer.allocations import Allocation
+from vecadd.sanitizer.place import Place
 from vecadd.sanitizer.sanitizer import KernelFault
 from vecadd.simulator import BadAccess, Buffer, Memory
 from vecadd.system.wording import count_of
@@ -53,7 +54,7 @@ def _explain_stray_pointer(
 ) -> Finding | None:
     """Explains a pointer that leads to no array."""
     address = error.byte
-    if heap.is_registered(address):
+    if heap.registered_at(address):
         raise Uncovered(f"cudaHostRegister's memory in a kernel, on {launch.place}")
     used = f"and uses it on {Place(error.line, launch.file)}"
     given = zip(

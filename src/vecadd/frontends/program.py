@@ -13,13 +13,14 @@ from vecadd.frontends.device_code import DeviceCode
 from vecadd.frontends.heap import Heap
 from vecadd.frontends.host import Host
 from vecadd.frontends.monitor import Monitor
-from vecadd.frontends.notes import Ended, Notes, Place, Uncovered, Unfinished
+from vecadd.frontends.notes import Ended, Notes, Uncovered, Unfinished
 from vecadd.frontends.outcome import SECONDS, Outcome, outcome_of, simulated_outcome
 from vecadd.frontends.program_backend import ProgramBackend
 from vecadd.frontends.runtime import Runtime
 from vecadd.frontends.transcript import Transcript
 from vecadd.model.cards import Probes
 from vecadd.model.known import known_probes
+from vecadd.sanitizer.place import Place
 from vecadd.system.child import ChildLost, Process
 from vecadd.system.cleanup import temporary_folder
 
@@ -90,11 +91,15 @@ def _follow(runtime: Runtime) -> int:
 
 
 def _warn_at_exit(device: Device, notes: Notes) -> None:
-    """Warn of output that nothing waited for, and of memory that was never freed."""
+    """Warn of work that nothing waited for, and of memory that was never freed."""
     for _, place in device.unshown[:1]:
         what = "nothing waits for this launch, so what it prints may never show"
         why = "Call cudaDeviceSynchronize() after it."
         notes.keep(place.finding("sync", what, why, "warning"))
+    for work, _ in device.callbacks.pending[:1]:
+        what = "nothing waits for this host function, so it may never run"
+        why = "Call cudaStreamSynchronize on its stream after it."
+        notes.keep(work.place.finding("sync", what, why, "warning"))
     if (live := device.heap.live) and not device.fault:
         first, more = live[0].place or Place(), len(live) - 1
         others = f", and nor {'is' if more == 1 else 'are'} {more:,} more" * bool(more)

@@ -9,9 +9,10 @@ from vecadd.frontends.device import Backend, Launched
 from vecadd.frontends.heap import Heap, HeapArray, Spot
 from vecadd.frontends.host_launch import HostLaunch
 from vecadd.frontends.monitor import Monitor
-from vecadd.frontends.notes import Notes, Place
+from vecadd.frontends.notes import Notes
 from vecadd.launching.launch import Launch
 from vecadd.sanitizer.allocations import Allocation
+from vecadd.sanitizer.place import Place
 from vecadd.sanitizer.sanitizer import KernelFault
 from vecadd.simulator import BadAccess, Job, Poison, Simulation
 from vecadd.simulator.memory import all_written
@@ -72,7 +73,7 @@ class ProgramBackend(Backend):
     def on_synchronized(self) -> None:
         self._monitor.synchronize()
 
-    def launch(self, launch: Launch, place: Place) -> Launched:
+    def launch(self, launch: Launch, place: Place, may_overlap: bool) -> Launched:
         program = launch.binary.program
         if program.uses("%clock"):
             self._notes.assume(
@@ -91,17 +92,18 @@ class ProgramBackend(Backend):
             place=place,
             numbers=tuple(x for x in values if x < 2**40),
             file=launch.binary.file,
+            may_overlap=may_overlap,
         )
         effects = self._monitor.run(
             launch, partial(pointers.explain, launch, self._heap)
         )
         if effects.fault:
             return Launched((), effects.printed, _status_after(effects.fault, job))
-        spans = (
-            (self._heap.spot(buffer.address + start), end - start, kind)
-            for (buffer, kind), (start, end) in effects.extents.spans.items()
+        touches = (
+            (self._heap.spot(buffer.address), touch)
+            for buffer, touch in effects.touches.found
         )
-        return Launched(spans, effects.printed)
+        return Launched(touches, effects.printed)
 
 
 def _status_after(fault: KernelFault, job: Job) -> int:

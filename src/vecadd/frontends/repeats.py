@@ -3,14 +3,15 @@
 import hashlib
 from typing import NamedTuple
 
-from vecadd.sanitizer.allocations import Allocation, Extents
+from vecadd.sanitizer.allocations import Allocation
+from vecadd.sanitizer.byte_sets import Touches
 from vecadd.sanitizer.sanitizer import Sanitizer
 
 _COSTLY = 2_000  # steps; a cheaper launch is not worth remembering
 
 
 class _Remembered(NamedTuple):
-    extents: Extents
+    extents: Touches
     versions: dict[Allocation, int]
     digest: bytes | None
 
@@ -21,7 +22,7 @@ class Repeats:
     def __init__(self) -> None:
         self._known: dict[object, _Remembered] = {}
 
-    def remember(self, launch: object, extents: Extents, sanitizer: Sanitizer) -> None:
+    def remember(self, launch: object, extents: Touches, sanitizer: Sanitizer) -> None:
         """Remember a launch, if it was costly and did not change its own inputs."""
         spans, cost = extents.by_allocation(), sanitizer.simulation.cost
         read = (allocation for allocation, kind in spans if kind == "load")
@@ -33,7 +34,7 @@ class Repeats:
             digest = _digest(versions) if again and cost > size // 2**14 else None
             self._known[launch] = _Remembered(extents, versions, digest)
 
-    def recall(self, launch: object) -> Extents | None:
+    def recall(self, launch: object) -> Touches | None:
         """Return the launch's last extents, if its memory has not changed since."""
         if (known := self._known.get(launch)) is None:
             return None

@@ -9,10 +9,11 @@ from signal import SIGXCPU
 from vecadd.compiling.source_file import read_source
 from vecadd.frontends import crashes
 from vecadd.frontends.hang_detection import Stalled, await_message, quiet_environment
-from vecadd.frontends.notes import Ended, Notes, Place, Unfinished
+from vecadd.frontends.notes import Ended, Notes, Unfinished
 from vecadd.frontends.outcome import SECONDS, Outcome, simulated_outcome
 from vecadd.frontends.transcript import Transcript
 from vecadd.model.known import known_probes
+from vecadd.sanitizer.place import Place
 from vecadd.system.child import Child, ChildLost
 
 _EXITING = 30.0  # seconds for the child to flush the files that it has left open

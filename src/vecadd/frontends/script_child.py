@@ -1,5 +1,6 @@
 """The process in which a script runs, with each of its launches watched."""
 
+import gc
 import inspect
 import os
 import runpy
@@ -20,7 +21,7 @@ from vecadd import simulator
 from vecadd.compiling.source_file import read_source
 from vecadd.frontends.host_launch import HostLaunch
 from vecadd.frontends.monitor import Monitor
-from vecadd.frontends.notes import NO_TIME, Ended, Notes, Place, Unfinished
+from vecadd.frontends.notes import NO_TIME, Ended, Notes, Unfinished
 from vecadd.frontends.script_tensors import ScriptTensors
 from vecadd.frontends.workers import Workers
 from vecadd.launching.capture import captured
@@ -30,6 +31,7 @@ from vecadd.launching.routing import Route
 from vecadd.launching.simulated import lay_out
 from vecadd.model.known import known_probes
 from vecadd.model.target import target_of
+from vecadd.sanitizer.place import Place
 
 _ENVIRONMENT_ERRORS = (
     ImportError,
@@ -49,7 +51,7 @@ class _Script:
         self._path, self._text = path.resolve(), str(read_source(path))
         self.notes = Notes(seconds)
         self.monitor = Monitor(self.notes, known_probes(card))
-        self._tensors = ScriptTensors(self.monitor, self.here)
+        self._tensors = ScriptTensors(self.monitor, self.notes, self.here)
         self._timers, self._workers = FakeTimers(), Workers()
         self._is_over = False
         self._launching = threading.Lock()
@@ -156,6 +158,13 @@ class _Script:
                 **vars(launch), simulation=laid, place=place, numbers=numbers, file=file
             )
         )
+        touches = (
+            (laid.buffers[buffer], touch.shifted(buffer.first_byte))
+            for buffer, touch in effects.touches.found
+            if buffer in laid.buffers
+        )
+        addresses = [x.data_ptr() for x in launch.tensors.values()]
+        self._tensors.streams.launch(launch, (*addresses, *numbers), touches)
         _print(effects.printed)
         return effects.fault is not None
 
@@ -182,6 +191,7 @@ def main(seconds: str, card: str, file: str, *arguments: str) -> None:
 
     signal.signal(signal.SIGXCPU, where)
     parent.send("started")
+    gc.freeze()  # so that a collection need not look through torch
     script.notes.restart()
     script.run()
     parent.send(script.notes)

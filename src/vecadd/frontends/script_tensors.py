@@ -9,11 +9,13 @@ from torch.overrides import TorchFunctionMode
 
 from vecadd.checking.lent_tensors import LentTensors
 from vecadd.frontends.monitor import Monitor
-from vecadd.frontends.notes import Place
+from vecadd.frontends.notes import Notes
+from vecadd.frontends.script_streams import ScriptStreams
 from vecadd.launching.fresh_memory import FreshMemory
 from vecadd.launching.nested import tensors_in
 from vecadd.launching.placement import Placement, is_cuda
 from vecadd.launching.writes import written_by
+from vecadd.sanitizer.place import Place
 from vecadd.simulator.memory import WRITTEN, all_written
 
 _READERS = {"item", "tolist", "numpy", "__array__", "equal", "allclose", "__repr__"}
@@ -38,10 +40,14 @@ _ON_HOST: dict[object, object] = {
 class ScriptTensors(TorchFunctionMode):
     """Tracks which tensors are certainly on the host, on top of the fake CUDA."""
 
-    def __init__(self, monitor: Monitor, here: Callable[[], Place]) -> None:
+    def __init__(
+        self, monitor: Monitor, notes: Notes, here: Callable[[], Place]
+    ) -> None:
         self._monitor, self._here = monitor, here
         self.placement, self.fresh = Placement("cpu"), FreshMemory()
         self.lent = LentTensors(self.fresh)
+        self.streams = ScriptStreams(self.placement, notes, here)
+        setattr(Tensor, "record_stream", lambda *x: self.streams.record_stream(*x))  # noqa: B010
         vars(torch)["set_default_device"] = self._set_default
 
     def _set_default(self, device: Any) -> None:
@@ -60,13 +66,20 @@ class ScriptTensors(TorchFunctionMode):
             hosts = [self.on_host(x) for x in given]
         if func in _ON_HOST and all(hosts) and hosts:
             return _ON_HOST[func]
+        if name == "is_pinned":
+            return self.streams.is_pinned(args[0])
+        if name in ("backward", "grad"):
+            self.streams.before_backward()
         pinned = kwargs.pop("pin_memory", False) or name == "pin_memory"
         result = args[0] if name == "pin_memory" else func(*args, **kwargs)
         with torch._C.DisableTorchFunction():
             if pinned:  # a kernel can reach it
                 result = result.clone() if name == "pin_memory" else result
                 self.placement.place(result, "either")
-            self._follow(name, given, written_by(name, args, kwargs), result)
+                self.streams.pin(result)
+            written = written_by(name, args, kwargs)
+            self.streams.operator(name, args, kwargs, written, result)
+            self._follow(name, given, written, result)
         return result
 
     def _follow(

@@ -4,6 +4,7 @@
 // function called here, which is how it reads and writes this process's memory, and
 // ends with the result. host.py is the other side. Only what depends on the layout of
 // one of CUDA's structs is done here, so that the installed headers settle it.
+#include <alloca.h>
 #include <arpa/inet.h>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
@@ -19,6 +20,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <initializer_list>
@@ -35,13 +37,16 @@ struct Request {
   void* frames[FRAMES];
 };
 
-int channel = -1;
-Word arena_start, arena_size;
+// The program's own data may be guarded, so ours must start on new pages.
+alignas(1 << 16) int channel = -1;
+alignas(1 << 16) Word arena_start;
+Word arena_size, page_size;
 pthread_mutex_t turn = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
-Word exchange(const Request& request) {
+__attribute__((noinline)) Word converse(const Request& request) {
   struct __attribute__((packed)) { unsigned size; Request body; } out = {htonl(sizeof request), request};
   struct __attribute__((packed)) { unsigned size; Word function, words[6]; } in;
+  out.body.words[WORDS - 1] = syscall(SYS_gettid);
   pthread_mutex_lock(&turn);
   for (;;) {
     // Straight to the system, past our own send and recv below.
@@ -53,6 +58,12 @@ Word exchange(const Request& request) {
   }
   pthread_mutex_unlock(&turn);
   return in.words[0];
+}
+
+// The caller's part of the stack may be guarded too, so this keeps a page away from it.
+Word exchange(const Request& request) {
+  *(volatile char*)alloca(page_size) = 0;
+  return converse(request);
 }
 
 template <class... Words> Word ask_from(void* caller, const char* name, Words... words) {
@@ -67,12 +78,100 @@ template <class... Words> cudaError_t ask(const char* name, Words... words) {
   return (cudaError_t)ask_from(nullptr, name, words...);
 }
 
+// A guarded page may also hold bytes that the host is free to use. Python then gives
+// the rights to each byte, and the page is opened for one instruction at a time.
+struct SharedPage { Word start, version; unsigned char rights[4096], least; } shared_pages[16];
+Word version = 1, guarded_start = -1, guarded_end;
+long steps_left = 1 << 16;  // then such a page is left open, since stepping is slow
+thread_local struct { Word start, version; int rights; } open_pages[4];
+thread_local int open_count;
+
+void protect(Word start, Word size, int rights) {
+  version++;
+  if (start - arena_start >= arena_size) {
+    if (start < guarded_start) guarded_start = start;
+    if (start + size > guarded_end) guarded_end = start + size;
+  }
+  mprotect((void*)start, size, rights);
+}
+
+void step_through(Word start, const unsigned char* rights) {
+  SharedPage& page = shared_pages[start / 4096 % 16];
+  page.start = start, page.version = version, page.least = PROT_READ;
+  for (int k = 0; k < 4096; k++) page.least &= page.rights[k] = rights[k];
+  steps_left -= 16;
+}
+
+#ifdef __x86_64__
+constexpr bool CAN_STEP = true;
+bool is_store(ucontext_t* context, Word) { return context->uc_mcontext.gregs[REG_ERR] & 2; }
+void set_stepping(ucontext_t* context, bool on) {
+  greg_t& flags = context->uc_mcontext.gregs[REG_EFL];
+  flags = (flags & ~0x100) | on << 8;
+}
+#else
+constexpr bool CAN_STEP = false;
+// An access to a page that can be read was a store. Any other counts as a load.
+bool is_store(ucontext_t*, Word address) {
+  char byte;
+  iovec to = {&byte, 1}, from = {(void*)address, 1};
+  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1;
+}
+void set_stepping(ucontext_t*, bool) {}
+#endif
+
+// Returns whether the access may be tried again. No backtrace is taken, since that
+// reads the stack, which may be what is guarded.
+bool admit(Word address, ucontext_t* context) {
+  SharedPage& page = shared_pages[address / 4096 % 16];
+  bool stores = is_store(context, address), can_step = CAN_STEP && steps_left > 0 && open_count < 4;
+  bool is_known = can_step && page.version == version && address - page.start < 4096;
+  if (!is_known || !(page.rights[address % 4096] & (stores ? PROT_WRITE : PROT_READ)))
+    return exchange({"page_fault", {address, stores, can_step}});
+  steps_left--;
+  open_pages[open_count++] = {page.start, version, page.least};
+  mprotect((void*)page.start, 4096, PROT_READ | PROT_WRITE);
+  set_stepping(context, true);
+  return true;
+}
+
+void end_step(ucontext_t* context) {
+  set_stepping(context, false);
+  while (open_count) {
+    auto page = open_pages[--open_count];
+    if (page.version == version) mprotect((void*)page.start, 4096, page.rights);
+  }
+}
+
 // Python answers only if the program may go on.
-void on_signal(int number, siginfo_t* info, void*) {
-  Request request = {"signal", {(Word)number, (Word)info->si_addr}};
-  backtrace(request.frames, FRAMES);
-  request.frames[2] = (char*)request.frames[2] + 1;  // as a return address would be
-  exchange(request);
+void on_signal(int number, siginfo_t* info, void* context) {
+  int error = errno;
+  pthread_mutex_lock(&turn);
+  if (number == SIGTRAP && open_count) {
+    end_step((ucontext_t*)context);
+  } else if (number == SIGTRAP) {
+    signal(number, SIG_DFL), raise(number);
+  } else if (number != SIGSEGV || !admit((Word)info->si_addr, (ucontext_t*)context)) {
+    Request request = {"signal", {(Word)number, (Word)info->si_addr}};
+    backtrace(request.frames, FRAMES);
+    request.frames[2] = (char*)request.frames[2] + 1;  // as a return address would be
+    exchange(request);
+  }
+  pthread_mutex_unlock(&turn);
+  errno = error;
+}
+
+// While a host function is held back, Python can run it on this thread.
+void start_polling() {
+  auto poll = [](void*) -> void* {
+    sigset_t stop;
+    sigemptyset(&stop), sigaddset(&stop, SIGXCPU), pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+    do usleep(10000);
+    while (exchange({"poll"}));
+    return nullptr;
+  };
+  pthread_t thread;
+  if (!pthread_create(&thread, nullptr, poll, nullptr)) pthread_detach(thread);
 }
 
 // The sizes that malloc was asked for, as far as they fit. A copy is held to them.
@@ -89,9 +188,13 @@ long size_of(void* start) {
   return start && block.start == start ? block.size : -1;
 }
 
+Word stdio_allocator;  // the function in which the C library makes a file's buffer
+
 void print(const char* text, size_t size) { fwrite(text, 1, size, stdout); }
 
 __attribute__((constructor(101))) void begin() {
+  page_size = getpagesize();
+  stdio_allocator = (Word)dlsym(RTLD_DEFAULT, "_IO_file_doallocate");
   setvbuf(stdout, nullptr, _IOLBF, 0);
   channel = atoi(getenv("VECADD_SOCKET"));
   int file = atoi(getenv("VECADD_MEMORY"));
@@ -111,8 +214,8 @@ __attribute__((constructor(101))) void begin() {
   struct sigaction action = {};
   action.sa_sigaction = on_signal;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
-  for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGXCPU}) sigaction(number, &action, nullptr);
-  ask("hello", window, arena, size, dlsym, size_of, print);
+  for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGXCPU, SIGTRAP}) sigaction(number, &action, nullptr);
+  ask("hello", window, arena, size, dlsym, size_of, print, protect, step_through, start_polling);
 }
 
 struct Configuration { dim3 grid, block; size_t shared; void *stream, *caller; };
@@ -128,7 +231,10 @@ int attribute(cudaDeviceAttr which) { return ask_from(nullptr, "attribute", whic
 // A system call fails on a protected page, where an ordinary access would raise a
 // signal. So Python opens the pages for the call, and then judges the bytes it moved.
 template <class Call> long with_pages_open(const iovec* parts, int count, bool stores, size_t unit, Call call) {
-  auto is_ours = [](iovec part) { return (Word)part.iov_base - arena_start < arena_size; };
+  auto is_ours = [](iovec part) {
+    Word start = (Word)part.iov_base;
+    return start - arena_start < arena_size || (start < guarded_end && start + part.iov_len > guarded_start);
+  };
   for (int k = 0; k < count; k++)
     if (is_ours(parts[k])) ask("io_begins", parts[k].iov_base, parts[k].iov_len);
   long result = call();
@@ -148,7 +254,11 @@ template <class Call> long with_pages_open(const iovec* parts, int count, bool s
 extern "C" {
 
 void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void*, size_t), __libc_free(void*);
-void* malloc(size_t size) noexcept { return noted(__libc_malloc(size), size); }
+void* malloc(size_t size) noexcept {
+  // A file's buffer goes to the system unseen, so it must not share a guarded page.
+  if ((Word)__builtin_return_address(0) - stdio_allocator < 512) return pvalloc(size);
+  return noted(__libc_malloc(size), size);
+}
 void* calloc(size_t count, size_t size) noexcept { return noted(__libc_calloc(count, size), count * size); }
 void* realloc(void* old, size_t size) noexcept {
   block_at(old).start = nullptr;
@@ -270,27 +380,29 @@ cudaError_t cudaMalloc3D(cudaPitchedPtr* p, cudaExtent size) {
   return ask("cudaMallocPitch", &p->ptr, &p->pitch, size.width, size.height * size.depth);
 }
 
-cudaError_t cudaMemset3D(cudaPitchedPtr p, int value, cudaExtent size) {
+static cudaError_t set_box(const char* name, cudaPitchedPtr p, int value, cudaExtent size, cudaStream_t stream) {
   cudaError_t error = cudaSuccess;
   for (size_t z = 0; z < size.depth && !error; z++)
-    error = ask("cudaMemset2D", (char*)p.ptr + z * p.ysize * p.pitch, p.pitch, value, size.width, size.height);
+    error = ask(name, (char*)p.ptr + z * p.ysize * p.pitch, p.pitch, value, size.width, size.height, stream);
   return error;
 }
 
-cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* p) {
+static cudaError_t copy_box(const char* name, const cudaMemcpy3DParms* p, cudaStream_t stream) {
   if (p->srcArray || p->dstArray) return ask("cudaMemcpy3D with a cudaArray");
   auto slice = [](cudaPitchedPtr all, cudaPos at, size_t z) {
     return (char*)all.ptr + ((at.z + z) * all.ysize + at.y) * all.pitch + at.x;
   };
   cudaError_t error = cudaSuccess;
   for (size_t z = 0; z < p->extent.depth && !error; z++)
-    error = ask("cudaMemcpy2D", slice(p->dstPtr, p->dstPos, z), p->dstPtr.pitch, slice(p->srcPtr, p->srcPos, z),
-                p->srcPtr.pitch, p->extent.width, p->extent.height, p->kind);
+    error = ask(name, slice(p->dstPtr, p->dstPos, z), p->dstPtr.pitch, slice(p->srcPtr, p->srcPos, z),
+                p->srcPtr.pitch, p->extent.width, p->extent.height, p->kind, stream);
   return error;
 }
 
-cudaError_t cudaMemset3DAsync(cudaPitchedPtr p, int value, cudaExtent size, cudaStream_t) { return cudaMemset3D(p, value, size); }
-cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* p, cudaStream_t) { return cudaMemcpy3D(p); }
+cudaError_t cudaMemset3D(cudaPitchedPtr p, int value, cudaExtent size) { return set_box("cudaMemset2D", p, value, size, 0); }
+cudaError_t cudaMemset3DAsync(cudaPitchedPtr p, int value, cudaExtent size, cudaStream_t stream) { return set_box("cudaMemset2DAsync", p, value, size, stream); }
+cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* p) { return copy_box("cudaMemcpy2D", p, 0); }
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* p, cudaStream_t stream) { return copy_box("cudaMemcpy2DAsync", p, stream); }
 
 // All the others that the header declares. building.py lists them after this file.
 #define FORWARD(name)                                                               \

@@ -8,12 +8,13 @@ from torch import Tensor
 
 from vecadd.frontends.device import Backend, Launched
 from vecadd.frontends.heap import Heap, HeapArray, Spot
-from vecadd.frontends.notes import Ended, Place, Uncovered
+from vecadd.frontends.notes import Ended, Uncovered
 from vecadd.launching.launch import DoesNotFit, IndirectArray, Launch
 from vecadd.launching.routing import current_route, submit
 from vecadd.launching.views import on_gpu, raw_bytes, span
 from vecadd.launching.writes import tell_autograd
-from vecadd.sanitizer.allocations import Extents
+from vecadd.sanitizer.byte_sets import Touches
+from vecadd.sanitizer.place import Place
 from vecadd.simulator.numbers import Array
 
 _MOST_TABLE = 2**20  # bytes of an array that are searched for pointers
@@ -69,7 +70,7 @@ class TensorBackend(Backend):
     def on_refused(self, refusal: DoesNotFit) -> None:
         raise refusal
 
-    def launch(self, launch: Launch, place: Place) -> Launched:
+    def launch(self, launch: Launch, place: Place, may_overlap: bool) -> Launched:
         spots, given = {}, {}
         for name, value in zip(launch.names, launch.arguments, strict=True):
             assert isinstance(value, bytes)
@@ -85,27 +86,28 @@ class TensorBackend(Backend):
             for name in shared
             if self.is_a_gpu
         }
-        extents = Extents()
+        touches = Touches(exact=True)
         may_share = shared or any(
             self._heap.spot(x.address).is_shared for x in indirect
         )
+        is_followed = may_share or (may_overlap and self._home == "cpu")
         launch = replace(
             launch,
             arguments=tuple((given | moved).values()),
             indirect=indirect,
-            observers=(extents,) if may_share else (),
+            observers=(touches,) if is_followed else (),
         )
         tell_autograd(launch)
         submit(launch)
         for name, x in moved.items():
             self._view(spots[name], place).copy_(x)
         # An indirect array keeps its heap address, and may have a parameter's name.
-        spans = []
-        for (buffer, kind), (start, end) in extents.spans.items():
+        found = []
+        for buffer, touch in touches.found:
             spot = self._heap.spot(buffer.address)
             spot = spot if spot.array else spots.get(buffer.name, spot)
-            spans.append((spot.after(start), end - start, kind))
-        return Launched(spans)
+            found.append((spot, touch))
+        return Launched(found)
 
     def _view(self, spot: Spot, place: Place) -> Tensor:
         """The tensor from that spot to the end of its array."""

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from vecadd.launching import fake_streams
 from vecadd.launching.autocast import cuda_autocast
 from vecadd.launching.context_variables import assigned
 from vecadd.launching.launch import MAX_THREADS
@@ -176,11 +177,9 @@ _CUDA_FUNCTIONS: dict[str, Callable[..., object]] = {
     "is_current_stream_capturing": _returning(False),
     "device_count": _returning(1),
     "current_device": _returning(0),
-    "current_stream": _returning(
-        SimpleNamespace(cuda_stream=0, synchronize=_returning(None))
-    ),
+    "current_stream": fake_streams.current_stream,
     "get_rng_state": lambda *_, **__: torch.get_rng_state(),
     "set_rng_state": lambda state, *_, **__: torch.set_rng_state(state),
     "set_device": _returning(None),
-    "synchronize": _returning(None),
+    "synchronize": fake_streams.synchronize,
 }

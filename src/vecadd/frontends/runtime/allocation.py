@@ -1,15 +1,18 @@
 """Device, managed, pinned and pitched memory, and a program's variables."""
 
 import re
+from dataclasses import replace
 
-from vecadd.frontends.heap import Kind
+from vecadd.frontends.heap import HeapArray, Kind, Spot
 from vecadd.frontends.notes import Uncovered, Unfinished
 from vecadd.frontends.runtime.state import Failure, Runtime, Status, serves
+from vecadd.sanitizer.byte_sets import ByteSet, Touch
+from vecadd.sanitizer.stream_races import Work
 
 _PITCH = 512
 
 
-def _allocate(runtime: Runtime, out: int, size: int, kind: Kind) -> None:
+def _allocate(runtime: Runtime, out: int, size: int, kind: Kind) -> HeapArray | None:
     device, place = runtime.device, runtime.place
     runtime.write_result(out, "Q", 0)
     total, most = device.heap.bytes + size, device.probes.card.memory_bytes
@@ -20,13 +23,21 @@ def _allocate(runtime: Runtime, out: int, size: int, kind: Kind) -> None:
             f"on {place} it would have {total:,} bytes allocated, and the limit is "
             f"{device.backend.most_bytes >> 30} GiB. Give it fewer elements"
         )
-    if size:
-        named = re.search(
-            r"alloc\w*\s*\(.*?&\s*\(?\s*([\w.>\[\]-]+)", place.statement, re.I
-        )
-        name = named[1] if named else f"{kind} memory"
-        device.allocate(allocation := device.heap.add(name, kind, size, place))
-        runtime.write_result(out, "Q", allocation.address)
+    if not size:
+        return None
+    named = re.search(
+        r"alloc\w*\s*\(.*?&\s*\(?\s*([\w.>\[\]-]+)", place.statement, re.I
+    )
+    name = named[1] if named else f"{kind} memory"
+    device.allocate(allocation := device.heap.add(name, kind, size, place))
+    runtime.write_result(out, "Q", allocation.address)
+    return allocation
+
+
+def _submit(runtime: Runtime, work: Work, array: HeapArray) -> None:
+    """To allocate or to free an array conflicts with every other use of it."""
+    everything = Touch(ByteSet(0, array.size), stores=True)
+    runtime.device.submit(work, [(Spot(array, 0), everything)])
 
 
 def _negative_size_message(size: int) -> tuple[str, ...]:
@@ -36,9 +47,17 @@ def _negative_size_message(size: int) -> tuple[str, ...]:
     return (what, why) if size >= 2**63 else ()
 
 
-@serves("cudaMalloc", "cudaMallocAsync", "cudaMallocFromPoolAsync")
+@serves("cudaMalloc")
 def _malloc(runtime: Runtime, out: int, size: int) -> None:
     _allocate(runtime, out, size, "device")
+
+
+@serves("cudaMallocAsync", "cudaMallocFromPoolAsync")
+def _malloc_async(runtime: Runtime, out: int, size: int) -> None:
+    work = runtime.enqueue(runtime.call.words[3 if "Pool" in runtime.name else 2])
+    if allocation := _allocate(runtime, out, size, "device"):
+        allocation.is_pooled = True
+        _submit(runtime, replace(work, role="allocates"), allocation)
 
 
 @serves("cudaMallocManaged")
@@ -61,7 +80,7 @@ def _malloc_pitch(
 
 
 @serves("cudaFree", "cudaFreeHost", "cudaFreeAsync")
-def _free(runtime: Runtime, address: int) -> None:
+def _free(runtime: Runtime, address: int, stream: int) -> None:
     if not address:
         return
     allocation, at = runtime.device.heap.spot(address)
@@ -78,28 +97,60 @@ def _free(runtime: Runtime, address: int) -> None:
         what = f"is given {allocation}, which is {allocation.kind} memory"
         why = "Pinned memory goes to cudaFreeHost, and all other to cudaFree."
     else:
-        runtime.synchronize()
+        _order_free(runtime, allocation, stream)
         runtime.device.free(allocation, runtime.place)
         return
     twice = allocation and allocation.freed  # on a card, that may free another
     raise Failure(Status.INVALID_VALUE, what, why, "launch" if twice else "")
 
 
+def _order_free(runtime: Runtime, array: HeapArray, stream: int) -> None:
+    """A free waits for the device, unless it or the allocation is stream-ordered."""
+    order = runtime.device.order
+    if runtime.name == "cudaFreeAsync":
+        work = runtime.enqueue(stream)
+    elif array.is_pooled:
+        name = "cudaFree, which does not wait for the users of a pool's memory,"
+        work = Work(name, runtime.place, None, order.host)
+    else:
+        return runtime.wait(order.everything)
+    _submit(runtime, replace(work, role="frees"), array)
+
+
 @serves("cudaDeviceReset", "cudaThreadExit", always=True)
 def _reset(runtime: Runtime) -> None:
-    runtime.device.synchronize()
+    runtime.device.wait(runtime.device.order.everything)
     for allocation in runtime.device.heap.live:
         runtime.device.free(allocation, runtime.place)
+    while runtime.device.heap.registered:
+        runtime.device.guards.forget(runtime.device.heap.registered.pop())
 
 
 @serves("cudaHostRegister")
 def _register(runtime: Runtime, address: int, size: int) -> None:
-    runtime.device.heap.registered.append(range(address, address + size))
+    heap, place = runtime.device.heap, runtime.place
+    if not (address and size) or heap.near(address):
+        raise Failure(Status.INVALID_VALUE)
+    if any(-size < address - x.address < x.size for x in heap.registered):
+        raise Failure(Status.ALREADY_REGISTERED)
+    array = HeapArray("registered memory", "registered", address, size, place)
+    heap.registered.append(array)
+    runtime.device.guards.watch(array)
+
+
+@serves("cudaHostUnregister")
+def _unregister(runtime: Runtime, address: int) -> None:
+    device = runtime.device
+    if not (array := device.heap.registered_at(address)):
+        raise Failure(Status.NOT_REGISTERED)
+    runtime.wait(device.order.everything)
+    device.heap.registered.remove(array)
+    device.guards.forget(array)
 
 
 @serves("cudaHostGetDevicePointer")
 def _device_pointer(runtime: Runtime, out: int, address: int) -> None:
-    if runtime.device.heap.is_registered(address):
+    if runtime.device.heap.registered_at(address):
         raise Uncovered(f"cudaHostRegister's memory on the device, on {runtime.place}")
     if not runtime.device.heap.near(address):
         why = "It takes memory from cudaHostAlloc or cudaMallocHost."
@@ -111,7 +162,7 @@ def _device_pointer(runtime: Runtime, out: int, address: int) -> None:
 def _memory_type(runtime: Runtime, address: int) -> int:
     allocation = runtime.device.heap.near(address)
     if allocation is None or allocation.freed:
-        return int(runtime.device.heap.is_registered(address))
+        return int(runtime.device.heap.registered_at(address) is not None)
     return ("pinned", "device", "managed").index(allocation.kind) + 1
 
 

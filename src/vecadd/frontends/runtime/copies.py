@@ -1,8 +1,11 @@
 """Every ordinary copy and memset, and what makes one invalid."""
 
+from dataclasses import replace
+
 from vecadd.frontends.heap import HeapArray, Spot
 from vecadd.frontends.omissions import IN_BYTES
 from vecadd.frontends.runtime.state import Failure, Int, Runtime, Status, serves
+from vecadd.sanitizer.byte_sets import ByteSet, Touch
 from vecadd.system.wording import count_of
 
 _DIRECTIONS = "HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"
@@ -32,8 +35,28 @@ def _spot(runtime: Runtime, address: int, size: int, verb: str) -> Spot:
     return spot
 
 
-def _is_host_memory(spot: Spot) -> bool:
-    return spot.array is None or spot.array.kind == "pinned"
+def _kind_of(runtime: Runtime, spot: Spot) -> str:
+    """The kind of memory at a spot. Registered memory is pinned too."""
+    if spot.array:
+        return spot.array.kind
+    return "pinned" if runtime.device.heap.registered_at(spot.at) else "pageable"
+
+
+def _waits(runtime: Runtime, to: str, source: str) -> bool:
+    """Whether a copy between those kinds of memory has ended when the call returns."""
+    if to == "pageable" or (to == "pinned" and source in ("pinned", "pageable")):
+        return True
+    stays = to == "device" and source in ("device", "pageable")
+    return "Async" not in runtime.name and not stays
+
+
+def _handle_of(runtime: Runtime, stream: int) -> int:
+    """The call's stream. Only an asynchronous form has that argument."""
+    return stream if "Async" in runtime.name else 0
+
+
+def _rows(width: int, rows: int, pitch: int, stores: bool) -> Touch:
+    return Touch(ByteSet.strided(0, width, [(rows, pitch)]), stores)
 
 
 def _clip_to_host_array(runtime: Runtime, spot: Spot, size: int, verb: str) -> int:
@@ -59,7 +82,7 @@ def _require_direction(runtime: Runtime, to: int, source: int, direction: int) -
         ("destination", to, said.endswith("Device")),
         ("source", source, said.startswith("Device")),
     ):
-        pinned = heap.is_registered(address)
+        pinned = heap.registered_at(address)
         if on_device and not (heap.near(address) or pinned):
             what = f"is told cudaMemcpy{said}, but its {name} is a host pointer"
             why = (
@@ -77,6 +100,7 @@ def _copy(
     source: int,
     width: int,
     direction: int,
+    stream: int,
     rows: int = 1,
     pitches: tuple[int, int] = (0, 0),
 ) -> None:
@@ -86,27 +110,44 @@ def _copy(
     target = _spot(runtime, to, spans[0], "writes")
     origin = _spot(runtime, source, spans[1], "reads")
     _require_direction(runtime, to, source, direction)
-    # Even an asynchronous copy waits, if it is to ordinary memory or within the host.
-    waits = "Async" not in runtime.name or not target.array
-    waits |= _is_host_memory(target) and _is_host_memory(origin)
-    if waits:
-        runtime.synchronize()
+    device, stream = runtime.device, _handle_of(runtime, stream)
+    kinds = _kind_of(runtime, target), _kind_of(runtime, origin)
+    waits = _waits(runtime, *kinds)
+    is_staged = kinds == ("device", "pageable") and "Async" not in runtime.name
+    if waits or is_staged:
+        runtime.wait(runtime.enqueue(stream).clock)
     for spot, span, verb in ((target, spans[0], "writes"), (origin, spans[1], "reads")):
         if (room := _clip_to_host_array(runtime, spot, span, verb)) < span:
             width = min(width, room) * (rows == 1)
-    for k in range(rows if width else 0):
-        row, old = target.after(k * pitches[0]), origin.after(k * pitches[1])
-        if row.array or old.array:
-            runtime.device.copy(row, old, width, runtime.place)
-        else:
-            runtime.host.call("memmove", row.at, old.at, width)
+    if not width:
+        return
+    work = replace(runtime.enqueue(stream), role="staged" if is_staged else None)
+    if kinds != ("device", "device"):
+        device.callbacks.run_before(work.clock)
+    stored = target, _rows(width, rows, pitches[0], stores=True)
+    loaded = origin, _rows(width, rows, pitches[1], stores=False)
+    device.submit(work, [loaded, stored])
+    on_host = [
+        range(spot.at, spot.at + touch.bytes.end)
+        for spot, touch in (loaded, stored)
+        if not spot.array
+    ]
+    with device.guards.opened(on_host):
+        for k in range(rows):
+            row, old = target.after(k * pitches[0]), origin.after(k * pitches[1])
+            if row.array or old.array:
+                device.copy(row, old, width, work.place)
+            else:
+                runtime.host.call("memmove", row.at, old.at, width)
     if waits:
-        runtime.synchronize()
+        runtime.wait(work.clock)
 
 
 @serves("cudaMemcpy", "cudaMemcpyAsync")
-def _memcpy(runtime: Runtime, to: int, source: int, size: int, direction: Int) -> None:
-    _copy(runtime, to, source, size, direction)
+def _memcpy(
+    runtime: Runtime, to: int, source: int, size: int, direction: Int, stream: int
+) -> None:
+    _copy(runtime, to, source, size, direction, stream)
 
 
 @serves("cudaMemcpy2D", "cudaMemcpy2DAsync")
@@ -119,9 +160,10 @@ def _memcpy_2d(
     width: int,
     rows: int,
     direction: Int,
+    stream: int,
 ) -> None:
     _require_pitch(min(pitch, source_pitch), width)
-    _copy(runtime, to, source, width, direction, rows, (pitch, source_pitch))
+    _copy(runtime, to, source, width, direction, stream, rows, (pitch, source_pitch))
 
 
 def _require_pitch(pitch: int, width: int) -> None:
@@ -140,16 +182,30 @@ def _symbol(runtime: Runtime, shadow: int) -> HeapArray:
 
 @serves("cudaMemcpyToSymbol", "cudaMemcpyToSymbolAsync")
 def _to_symbol(
-    runtime: Runtime, shadow: int, source: int, size: int, at: int, direction: Int
+    runtime: Runtime,
+    shadow: int,
+    source: int,
+    size: int,
+    at: int,
+    direction: Int,
+    stream: int,
 ) -> None:
-    _copy(runtime, _symbol(runtime, shadow).address + at, source, size, direction)
+    to = _symbol(runtime, shadow).address + at
+    _copy(runtime, to, source, size, direction, stream)
 
 
 @serves("cudaMemcpyFromSymbol", "cudaMemcpyFromSymbolAsync")
 def _from_symbol(
-    runtime: Runtime, to: int, shadow: int, size: int, at: int, direction: Int
+    runtime: Runtime,
+    to: int,
+    shadow: int,
+    size: int,
+    at: int,
+    direction: Int,
+    stream: int,
 ) -> None:
-    _copy(runtime, to, _symbol(runtime, shadow).address + at, size, direction)
+    source = _symbol(runtime, shadow).address + at
+    _copy(runtime, to, source, size, direction, stream)
 
 
 @serves("cudaGetSymbolAddress", "cudaGetSymbolSize")
@@ -161,13 +217,19 @@ def _symbol_fact(runtime: Runtime, out: int, shadow: int) -> None:
 
 
 @serves("cudaMemset", "cudaMemsetAsync")
-def _memset(runtime: Runtime, to: int, value: Int, size: int) -> None:
-    _memset_2d(runtime, to, size, value, size, 1)
+def _memset(runtime: Runtime, to: int, value: Int, size: int, stream: int) -> None:
+    _memset_2d(runtime, to, size, value, size, 1, stream)
 
 
 @serves("cudaMemset2D", "cudaMemset2DAsync")
 def _memset_2d(
-    runtime: Runtime, to: int, pitch: int, value: Int, width: int, rows: int
+    runtime: Runtime,
+    to: int,
+    pitch: int,
+    value: Int,
+    width: int,
+    rows: int,
+    stream: int,
 ) -> None:
     _require_pitch(pitch, width)
     if not width * rows:
@@ -176,7 +238,11 @@ def _memset_2d(
     if spot.array is None:
         what, why = "is given a host pointer", "The host's own memory takes memset."
         raise Failure(Status.INVALID_VALUE, what, why)
+    device, work = runtime.device, runtime.enqueue(_handle_of(runtime, stream))
+    if spot.is_shared:
+        device.callbacks.run_before(work.clock)
+    device.submit(work, [(spot, _rows(width, rows, pitch, stores=True))])
     for k in range(rows):
-        runtime.device.fill(spot.after(k * pitch), value % 256, width, runtime.place)
-    if _is_host_memory(spot) and "Async" not in runtime.name:
-        runtime.synchronize()
+        device.fill(spot.after(k * pitch), value % 256, width, work.place)
+    if spot.is_shared and "Async" not in runtime.name:
+        runtime.wait(work.clock)

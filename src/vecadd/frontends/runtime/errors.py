@@ -28,32 +28,38 @@ def _error_text(runtime: Runtime, status: Int) -> int:
     return _text(runtime.host, runtime.name, status)
 
 
+@serves("page_fault", always=True)
+def _page_fault(runtime: Runtime, address: int, stores: int, can_step: int) -> int:
+    """Return 1 if the access may be made. Otherwise the host reports its signal."""
+    guards = runtime.device.guards
+    if not guards.covers(address):
+        return 0
+    runtime.faulted = guards.race_of(range(address, address + 1), bool(stores))
+    if not runtime.faulted:
+        guards.admit(address, bool(can_step))
+    return not runtime.faulted
+
+
 @serves("signal", always=True)
 def _signal(runtime: Runtime, number: Int, address: int) -> None:
-    if not runtime.device.guards.handle_fault(address, runtime.place):
+    race, runtime.faulted = runtime.faulted, None
+    if not race:
         found = crashes.crash(number, address, runtime.place, runtime.device.heap)
         raise Ended(found, -number)
+    runtime.device.report(race.at(runtime.place))
 
 
 @serves("io_begins", always=True)
 def _begin_io(runtime: Runtime, address: int, size: int) -> None:
-    runtime.device.guards.open(_clip_to_allocation(runtime, address, size))
+    runtime.device.guards.open(range(address, address + size))
 
 
 @serves("io_ends", always=True)
 def _end_io(runtime: Runtime, address: int, size: int, moved: int, stores: Int) -> None:
-    addresses = _clip_to_allocation(runtime, address, size)
-    runtime.device.guards.close(
-        addresses, addresses[:moved], bool(stores), runtime.place
-    )
-
-
-def _clip_to_allocation(runtime: Runtime, address: int, size: int) -> range:
-    """The part of a range within its allocation. The rest must stay protected."""
-    allocation, at = runtime.device.heap.spot(address)
-    if allocation is None or at < 0:
-        return range(0)
-    return range(address, address + min(size, allocation.size - at))
+    guards = runtime.device.guards
+    guards.close(range(address, address + size))
+    if race := guards.race_of(range(address, address + moved), bool(stores)):
+        runtime.device.report(race.at(runtime.place))
 
 
 @cache

@@ -37,7 +37,7 @@ def _dynamic_limit(runtime: Runtime, stub: int) -> int:
 def _launch(runtime: Runtime, stub: int) -> None:
     kernel, host = _kernel(runtime, stub), runtime.host
     *shapes, pointers, shared, stream, early = runtime.call.words[1:11]
-    runtime.require_stream(stream)
+    is_legacy = runtime.stream(stream) is runtime.device.order.legacy
     count = len(kernel.parameters)
     addresses = struct.unpack(f"{count}Q", host.peek(pointers, 8 * count))
     pairs = zip(addresses, kernel.parameters, strict=True)
@@ -64,7 +64,8 @@ def _launch(runtime: Runtime, stub: int) -> None:
         runtime.notes.keep(found)
         runtime.unseen.append(found)
         raise Failure(status) from None
-    runtime.device.launch(launch, runtime.place)
+    may_overlap = runtime.code.build.may_not_block or not is_legacy
+    runtime.device.launch(launch, runtime.enqueue(stream), may_overlap)
 
 
 @serves("cudaFuncSetAttribute")

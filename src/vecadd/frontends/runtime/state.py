@@ -14,11 +14,15 @@ from vecadd.frontends.device_code import DeviceCode
 from vecadd.frontends.hang_detection import Stalled
 from vecadd.frontends.heap import HeapArray
 from vecadd.frontends.host import Host, HostCall
-from vecadd.frontends.notes import Notes, Place, Uncovered
+from vecadd.frontends.notes import Notes, Uncovered
+from vecadd.launching.stream_order import Clock, Stream
+from vecadd.sanitizer.place import Place
+from vecadd.sanitizer.stream_races import StreamRace, Work
 
 Int = Annotated[int, "a C int, whose word may have anything in its upper half"]
 Handler = TypeVar("Handler", bound=Callable[..., int | None])
 CALLS: dict[str, tuple[Callable[..., int | None], bool]] = {}
+_LEGACY, _PER_THREAD = 1, 2  # the handles of the two default streams
 _FEATURES = {
     "Graph|Capture": "CUDA graphs",
     "Texture|Surface|Array|ChannelDesc": "textures and arrays",
@@ -39,6 +43,9 @@ class Status(IntEnum):
     INVALID_FUNCTION = 98
     INVALID_DEVICE = 101
     INVALID_HANDLE = 400
+    NOT_READY = 600
+    ALREADY_REGISTERED = 712
+    NOT_REGISTERED = 713
 
 
 class Failure(Exception):
@@ -65,12 +72,21 @@ def serves(*names: str, always: bool = False) -> Callable[[Handler], Handler]:
 
 
 @dataclass
+class RuntimeEvent:
+    """An event, with the `clock` of its last recording. That is empty before any."""
+
+    is_timed: bool
+    clock: Clock
+
+
+@dataclass
 class Runtime:
     """Serves the CUDA calls of `host` with `device`. `call` is the one being served.
 
     `kernels` and `symbols` are keyed by their addresses in the host. `unseen` has the
     refused launches whose error the program has not asked for. `seen` has the warnings
-    that become errors if the program exits with a failure.
+    that become errors if the program exits with a failure. `faulted` is the race of a
+    host access whose line is about to arrive.
     """
 
     host: Host
@@ -82,8 +98,10 @@ class Runtime:
     kernels: dict[int, str] = field(default_factory=dict)
     symbols: dict[int, HeapArray] = field(default_factory=dict)
     shared_limits: dict[int, int] = field(default_factory=dict)
-    streams: set[int] = field(default_factory=lambda: {0, 1, 2})
-    events: dict[int, bool] = field(default_factory=dict)  # whether it is recorded
+    streams: dict[int, Stream] = field(default_factory=dict)
+    thread_streams: dict[int, Stream] = field(default_factory=dict)
+    events: dict[int, RuntimeEvent] = field(default_factory=dict)
+    faulted: StreamRace | None = None
     handles: int = 0x1000
     unseen: list[Finding] = field(default_factory=list)
     seen: list[Finding] = field(default_factory=list)
@@ -147,14 +165,28 @@ class Runtime:
             raise Failure(Status.INVALID_VALUE, "has nowhere to put its result", why)
         self.host.poke(address, struct.pack(form, value))
 
-    def synchronize(self) -> None:
-        """Wait for the device, and so learn of any fault there."""
-        self.device.synchronize()
+    def wait(self, clock: Clock) -> None:
+        """Wait for the work before `clock`, and so learn of any fault on the device."""
+        self.device.wait(clock)
         if self.device.failed:
             raise Failure(self.device.failed)
 
-    def require_stream(self, stream: int) -> None:
-        """Fail unless `stream` has been created and not destroyed."""
-        if stream not in self.streams:
+    def stream(self, handle: int) -> Stream:
+        """The stream with that handle. Fail if it does not exist."""
+        handle = handle or (_PER_THREAD if self.code.build.is_per_thread else _LEGACY)
+        if handle == _LEGACY:
+            return self.device.order.legacy
+        if handle == _PER_THREAD:
+            name = f"the default stream of thread {len(self.thread_streams) + 1}"
+            own = Stream(name, is_blocking=True)
+            return self.thread_streams.setdefault(self.call.thread, own)
+        if handle not in self.streams:
             what = "is given a stream that was never created, or has been destroyed"
             raise Failure(Status.INVALID_HANDLE, what)
+        return self.streams[handle]
+
+    def enqueue(self, handle: int) -> Work:
+        """Put the current call in the stream with that handle."""
+        stream = self.stream(handle)
+        clock = self.device.order.enqueue(stream)
+        return Work(f"the {self.name}", self.place, stream, clock)

@@ -1,0 +1,148 @@
+"""Fake `torch.cuda` streams and events, which keep the order that a card would."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Self
+
+import torch
+
+from vecadd.launching.placement import CUDA
+from vecadd.launching.stream_order import Clock, Stream, StreamOrder, later_of
+
+
+@dataclass
+class _Process:
+    """The state of this process's fake GPU, which is as global as a real one's.
+
+    `here` returns the line of host code that is running. `timed` records whether any
+    code has asked for an elapsed time.
+    """
+
+    order: StreamOrder = field(default_factory=StreamOrder)
+    here: Callable[[], object] = lambda: "an unknown line"
+    timed: bool = False
+
+
+PROCESS = _Process()
+_thread = threading.local()
+
+
+class FakeEvent:
+    """Replaces `torch.cuda.Event`."""
+
+    def __init__(self, enable_timing: bool = False, *_: object, **__: object) -> None:
+        self._is_timed = enable_timing
+        self._clock: Clock = {}
+
+    def record(self, stream: "FakeStream | None" = None) -> None:
+        self._clock = PROCESS.order.enqueue((stream or current_stream()).queue)
+
+    def wait(self, stream: "FakeStream | None" = None) -> None:
+        PROCESS.order.enqueue((stream or current_stream()).queue, self._clock)
+
+    def synchronize(self) -> None:
+        PROCESS.order.wait(self._clock)
+
+    def query(self) -> bool:
+        return _query(self._clock)
+
+    def elapsed_time(self, end_event: Self) -> float:
+        """Return NaN, or raise where PyTorch would."""
+        if not (self._is_timed and end_event._is_timed):
+            raise ValueError("elapsed_time needs two events with enable_timing=True")
+        if not (self._clock and end_event._clock):
+            raise ValueError("elapsed_time needs two events that have been recorded")
+        if not _query(later_of(self._clock, end_event._clock)):
+            raise RuntimeError(
+                "elapsed_time needs two events that have completed. Call synchronize() "
+                "on the later one first"
+            )
+        PROCESS.timed = True
+        return math.nan
+
+
+class FakeStream:
+    """Replaces `torch.cuda.Stream`. PyTorch makes all its streams non-blocking."""
+
+    device, device_index = CUDA, 0
+
+    def __init__(
+        self, device: object = None, priority: int = 0, *, queue: Stream | None = None
+    ) -> None:
+        self.queue = queue or PROCESS.order.create(PROCESS.here(), is_blocking=False)
+        self.priority = priority
+        self.cuda_stream = self.stream_id = 0 if queue else PROCESS.order.created
+
+    @staticmethod
+    def priority_range() -> tuple[int, int]:
+        return 0, -3
+
+    def __enter__(self) -> Self:
+        vars(_thread).setdefault("outer", []).append(current_stream())
+        set_stream(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        set_stream(_thread.outer.pop())
+
+    def record_event(self, event: FakeEvent | None = None) -> FakeEvent:
+        event = event or FakeEvent()
+        event.record(self)
+        return event
+
+    def wait_event(self, event: FakeEvent) -> None:
+        event.wait(self)
+
+    def wait_stream(self, stream: Self) -> None:
+        self.wait_event(stream.record_event())
+
+    def synchronize(self) -> None:
+        PROCESS.order.wait(PROCESS.order.work_in(self.queue))
+
+    def query(self) -> bool:
+        return _query(PROCESS.order.work_in(self.queue))
+
+
+_DEFAULT = FakeStream(queue=PROCESS.order.legacy)
+
+
+def _query(clock: Clock) -> bool:
+    if is_ready := PROCESS.order.is_ready(clock, PROCESS.here()):
+        PROCESS.order.wait(clock)
+    return is_ready
+
+
+def current_stream(device: object = None) -> FakeStream:
+    """This thread's current stream."""
+    return getattr(_thread, "stream", _DEFAULT)
+
+
+def set_stream(stream: FakeStream | None) -> None:
+    """Make a stream the current one of this thread."""
+    _thread.stream = stream or current_stream()
+
+
+@contextmanager
+def _in_stream(stream: FakeStream | None) -> Iterator[None]:
+    with stream or current_stream():
+        yield
+
+
+def synchronize(device: object = None) -> None:
+    """Wait for the work in every stream."""
+    PROCESS.order.wait(PROCESS.order.everything)
+
+
+def install() -> None:
+    """Replace torch's streams and events for the rest of the process."""
+    vars(torch.cuda).update(
+        Event=FakeEvent,
+        Stream=FakeStream,
+        StreamContext=_in_stream,
+        stream=_in_stream,
+        set_stream=set_stream,
+        default_stream=lambda device=None: _DEFAULT,
+    )
