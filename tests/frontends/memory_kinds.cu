@@ -22,7 +22,7 @@ __global__ void scale(const float* x, float* y, int n) {
   if (i < n) y[i] = factor * x[i] + shift;
 }
 
-enum Way { MANAGED, PINNED, STRUCT, TABLE, SYMBOLS };
+enum Way { MANAGED, PINNED, STRUCT, TABLE, SYMBOLS, STREAM };
 enum Bug { NONE, ONE_TOO_MANY, NO_WAIT };
 
 // The host uses the first element directly, before the launch and after it.
@@ -62,5 +62,12 @@ void doubled(float* x, float* y, int n, int way, int bug) {
       cudaMemcpyToSymbol(factor, &two, sizeof two);
       cudaMemcpyToSymbol(shift, &zero, sizeof zero);
       scale<<<blocks, 64>>>(x, y, count);
+      break;
+    case STREAM:
+      cudaStream_t stream;
+      cudaStreamCreateWithFlags(&stream, bug == NO_WAIT ? cudaStreamNonBlocking : 0);
+      cudaMemset(y, 0, n * sizeof(float));
+      twice<<<blocks, 64, 0, stream>>>(x, y, count);
+      cudaStreamDestroy(stream);
   }
 }

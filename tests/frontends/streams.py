@@ -6,6 +6,7 @@ Then each comment gives some words of the race that is found on its line.
 import sys
 import threading
 
+import numpy as np
 import torch
 import triton
 import triton.language as tl
@@ -196,3 +197,20 @@ def elapsed_time_raises(x, y):
         else:
             raise AssertionError
     timed.elapsed_time(timed)
+
+
+@case
+def a_gradient_from_a_kernel_is_on_the_gpu(x, y):
+    class Twice(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            return 2 * x
+
+        @staticmethod
+        def backward(context, given):
+            twice[(1,)](given.contiguous(), result := torch.empty_like(x))
+            return result
+
+    (gradient,) = torch.autograd.grad(Twice.apply(x.requires_grad_()).sum(), x)
+    y -= gradient + torch.from_numpy(np.ones(64, "f")).cuda()
+    assert y[0].item() == -3

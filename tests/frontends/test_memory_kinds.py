@@ -8,7 +8,7 @@ import torch
 import vecadd
 
 # These follow the two enums in memory_kinds.cu.
-WAYS = ["managed", "pinned", "struct", "table", "symbols"]
+WAYS = ["managed", "pinned", "struct", "table", "symbols", "stream"]
 NO_BUG, ONE_TOO_MANY, NO_WAIT = range(3)
 
 
@@ -48,8 +48,8 @@ def test_an_access_past_the_end_is_found(doubled, way):
     assert [f.kind for f in report.errors] == ["out-of-bounds"], report
 
 
-@pytest.mark.parametrize("way", ["managed", "pinned"])
-def test_the_host_must_wait_before_it_uses_shared_memory(doubled, way):
+@pytest.mark.parametrize("way", ["managed", "pinned", "stream"])
+def test_a_missing_wait_is_found(doubled, way):
     with pytest.raises(vecadd.LaunchError, match="may still be writing it"):
         doubled(torch.ones(5), torch.zeros(5), 5, WAYS.index(way), NO_WAIT)
     report = checked(doubled, way, NO_WAIT)

@@ -74,6 +74,24 @@ def test_the_default_stream_may_be_per_thread(defines):
     assert [f.kind for f in faults(outcome)] == ["race"] * len(defines), outcome
 
 
+@pytest.mark.sweep
+def test_a_program_with_no_means_to_signal_must_wait():
+    code = """
+    #include <unistd.h>
+    int main() {
+      int *host, *x;
+      cudaMallocHost(&host, 8), cudaMalloc(&x, 4), cudaMemset(x, 0, 4);
+      for (int k = 0; k < 2; k++) {
+        cudaMemcpyAsync(host + k, x, 4, cudaMemcpyDeviceToHost);
+        cudaLaunchHostFunc(0, [](void*) {}, nullptr);
+      }
+      usleep(500000);
+      return host[0];
+    }"""
+    outcome = run_program(Source(Code(code, "sleeps.cu")))
+    assert [(f.kind, f.line) for f in outcome.errors] == [("race", 11)], outcome
+
+
 def test_a_script_s_missing_waits_are_found_on_their_lines():
     lines = enumerate(SCRIPT.read_text().split("\n"), 1)
     wanted = {k: found[1] for k, x in lines if (found := re.search(r"\S  # (.*)", x))}

@@ -1,6 +1,5 @@
 """The process in which a script runs, with each of its launches watched."""
 
-import gc
 import inspect
 import os
 import runpy
@@ -191,7 +190,6 @@ def main(seconds: str, card: str, file: str, *arguments: str) -> None:
 
     signal.signal(signal.SIGXCPU, where)
     parent.send("started")
-    gc.freeze()  # so that a collection need not look through torch
     script.notes.restart()
     script.run()
     parent.send(script.notes)

@@ -34,6 +34,10 @@ _REUSE = (
 )
 _BLOCK = 512  # PyTorch's allocator rounds each size up to a multiple of this
 _MOVES = "to", "cpu", "cuda", "copy_", "__setitem__", "tensor", "as_tensor", "asarray"
+_RESHAPES = {
+    *("resize_", "resize_as_", "detach_", "set_", "share_memory_", "as_strided_"),
+    *("squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_"),
+}
 _FILLS = {"zeros_like", "ones_like", "full_like", "rand_like", "randn_like"}
 
 
@@ -100,10 +104,14 @@ class ScriptStreams:
         touches: Iterable[tuple[Tensor, Touch]],
     ) -> None:
         """Note a launch. Its `touches` are counted from the start of each storage."""
+        touches = list(touches)
+        unknown = [x for x, _ in touches if self._placement.side_of(x) is None]
+        self._placement.place(unknown, "cuda")
         with self._lock:
             self._submit(self._enqueue("").of_launch(launch, arguments), touches)
         if self._order.created:  # the simulator's garbage must not keep a tensor alive
             gc.collect()
+            gc.freeze()  # so that the next collection is quick
 
     def before_backward(self) -> None:
         """Autograd orders its own work after the forward pass, in whatever stream."""
@@ -129,7 +137,7 @@ class ScriptStreams:
         with self._lock:
             for x in filter(self._is_on_gpu, made):
                 self._allocate(x)
-            if "empty" in name or name in ("resize_", "detach_", "set_"):
+            if "empty" in name or name in _RESHAPES:
                 return
             stored = [*filter(is_dense, written), *made]
             loaded = [] if name in _FILLS or name.startswith("new_") else given
@@ -160,22 +168,22 @@ class ScriptStreams:
         touches: list[tuple[Tensor, Touch]],
     ) -> None:
         on_gpu = [pair for pair in touches if self._is_on_gpu(pair[0])]
-        on_host = [pair for pair in touches if not self._is_on_gpu(pair[0])]
+        others = [pair for pair in touches if not self._is_on_gpu(pair[0])]
         waits = operator_bytes.waits(name, args, kwargs, self._is_on_gpu)
+        # A tensor that we did not see being made may be on either side. It may be a
+        # gradient, or come from NumPy.
+        on_host = [pair for pair in others if self._placement.side_of(pair[0])]
         if not on_gpu:
-            # A tensor that we did not see being made, such as a gradient, may be there.
-            if (waits or name in _MOVES) and any(
-                self._placement.side_of(x) is None for x, _ in touches
-            ):
+            if (waits or name in _MOVES) and len(on_host) < len(others):
                 current_stream().synchronize()
             return self._submit(self._host_work(), on_host)
-        is_copy = name in _MOVES and bool(on_host or not tensors_in([args, kwargs]))
+        is_copy = name in _MOVES and bool(others or not tensors_in([args, kwargs]))
         if name == "__setitem__":  # a number is an argument of the kernel
-            is_copy = any(x.ndim or touch.stores for x, touch in on_host)
+            is_copy = any(x.ndim or touch.stores for x, touch in others)
         if is_copy:
             is_async = kwargs.get("non_blocking") or any(x is True for x in args[1:4])
             waits = not is_async or name == "__setitem__"
-            for x, touch in on_host:
+            for x, touch in others:
                 if is_async and any(x is y for y in made):
                     self.pin(x)
                 waits |= touch.stores and not self.is_pinned(x)

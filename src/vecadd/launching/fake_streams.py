@@ -144,5 +144,6 @@ def install() -> None:
         StreamContext=_in_stream,
         stream=_in_stream,
         set_stream=set_stream,
+        _sleep=lambda cycles: None,
         default_stream=lambda device=None: _DEFAULT,
     )

@@ -9,6 +9,7 @@ import numpy as np
 from vecadd.sanitizer.allocations import Allocation, Extents
 from vecadd.simulator import Access
 from vecadd.simulator.access import Span
+from vecadd.simulator.memory import DenseBuffer
 from vecadd.simulator.numbers import Array
 
 Runs = tuple[Array, Array]  # the starts and the ends of runs of bytes, both sorted
@@ -102,7 +103,8 @@ class Touches(Extents):
     """Also records which bytes within the extents a launch touches.
 
     That takes time. So unless `exact` is set, it is done only for memory that the host
-    can reach, and any other buffer counts as touched throughout its extents.
+    can reach, and any other buffer counts as touched throughout its extents. A buffer
+    that takes no room, as a meta tensor's does, is left out.
     """
 
     def __init__(self, exact: bool) -> None:
@@ -120,7 +122,8 @@ class Touches(Extents):
     def on_access(self, access: Access) -> None:
         super().on_access(access)
         buffer, width = access.buffer, access.width
-        if access.space != "global" or not self._is_exact(buffer):
+        is_global = access.space == "global" and isinstance(buffer, DenseBuffer)
+        if not (is_global and self._is_exact(buffer)):
             return
         atomic = access.atomic or _is_atomic(access.instruction.mnemonic)
         key = buffer, access.kind, atomic, width
