@@ -366,3 +366,13 @@ CASE(a_time_of_an_untimed_event) {
   OK(cudaEventSynchronize(event));
   assert(cudaEventElapsedTime(h, event, event) == (bug ? cudaErrorInvalidResourceHandle : 0));  // warning launch: cudaEventDisableTiming
 }
+
+// This has no comment, since it has a test of its own.
+CASE(a_busy_page) {
+  Kit k;
+  fill<<<1, 1, 0, k.a>>>(k.pinned, 3);
+  for (int i = 0; i < 100000; i++) k.pinned[1] = i;
+  fill<<<1, 1, 0, k.a>>>(k.pinned, 4);
+  k.pinned[1] = 0;
+  expect(k.pinned[0], 4);
+}

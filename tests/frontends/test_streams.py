@@ -29,8 +29,13 @@ def run(tmp_path_factory):
     )
 
 
+def test_a_busy_page_does_not_hide_a_later_race(run):
+    outcome = run("a_busy_page", "bug")
+    assert outcome.errors and "host's accesses" in outcome.unchecked[0], outcome
+
+
 def test_every_case_has_its_comment():
-    assert len(CASES) == (HERE / "streams.cu").read_text().count("CASE(")
+    assert len(CASES) == (HERE / "streams.cu").read_text().count("CASE(") - 1
 
 
 @pytest.mark.parametrize("case", CASES)

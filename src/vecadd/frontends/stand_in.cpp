@@ -80,9 +80,11 @@ template <class... Words> cudaError_t ask(const char* name, Words... words) {
 
 // A guarded page may also hold bytes that the host is free to use. Python then gives
 // the rights to each byte, and the page is opened for one instruction at a time.
-struct SharedPage { Word start, version; unsigned char rights[4096], least; } shared_pages[16];
+struct SharedPage { Word start, version, steps; unsigned char rights[4096], least; } shared_pages[16];
 Word version = 1, guarded_start = -1, guarded_end;
-long steps_left = 1 << 16;  // then such a page is left open, since stepping is slow
+// Stepping is slow, so a page is left open after this many steps in it, or in all.
+constexpr Word MOST_STEPS = 1 << 13;
+long steps_left = 8 * MOST_STEPS;
 thread_local struct { Word start, version; int rights; } open_pages[4];
 thread_local int open_count;
 
@@ -97,7 +99,7 @@ void protect(Word start, Word size, int rights) {
 
 void step_through(Word start, const unsigned char* rights) {
   SharedPage& page = shared_pages[start / 4096 % 16];
-  page.start = start, page.version = version, page.least = PROT_READ;
+  page.start = start, page.version = version, page.steps = 0, page.least = PROT_READ;
   for (int k = 0; k < 4096; k++) page.least &= page.rights[k] = rights[k];
   steps_left -= 16;
 }
@@ -124,11 +126,11 @@ void set_stepping(ucontext_t*, bool) {}
 // reads the stack, which may be what is guarded.
 bool admit(Word address, ucontext_t* context) {
   SharedPage& page = shared_pages[address / 4096 % 16];
-  bool stores = is_store(context, address), can_step = CAN_STEP && steps_left > 0 && open_count < 4;
-  bool is_known = can_step && page.version == version && address - page.start < 4096;
-  if (!is_known || !(page.rights[address % 4096] & (stores ? PROT_WRITE : PROT_READ)))
+  bool stores = is_store(context, address), is_known = page.version == version && address - page.start < 4096;
+  bool can_step = CAN_STEP && steps_left > 0 && open_count < 4 && !(is_known && page.steps >= MOST_STEPS);
+  if (!can_step || !is_known || !(page.rights[address % 4096] & (stores ? PROT_WRITE : PROT_READ)))
     return exchange({"page_fault", {address, stores, can_step}});
-  steps_left--;
+  steps_left--, page.steps++;
   open_pages[open_count++] = {page.start, version, page.least};
   mprotect((void*)page.start, 4096, PROT_READ | PROT_WRITE);
   set_stepping(context, true);
