@@ -69,6 +69,7 @@ Word exchange(const Request& request) {
 template <class... Words> Word ask_from(void* caller, const char* name, Words... words) {
   Request request = {"", {(Word)words...}};
   strncpy(request.name, name, sizeof request.name - 1);
+  *(volatile char*)alloca(page_size) = 0;  // a backtrace makes too many accesses to step through
   backtrace(request.frames, FRAMES);
   if (caller) request.frames[0] = caller;
   return exchange(request);
