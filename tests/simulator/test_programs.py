@@ -1,13 +1,18 @@
 """Whole kernels: control flow, shared memory, faults and limits."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from helpers import assert_same, cuda, pair
 
 import vecadd
 from vecadd.kernels import float4, naive
+from vecadd.launching.capture import launches_of
+from vecadd.launching.routing import Target
+from vecadd.launching.simulated import lay_out
 from vecadd.ptx.parser import parse
-from vecadd.simulator import LimitExceeded, UnsupportedInstruction, simulation
+from vecadd.simulator import LimitExceeded, UnsupportedInstruction
 
 
 def test_loops_of_different_lengths_and_early_returns(device):
@@ -130,12 +135,13 @@ def test_an_endless_loop_is_stopped():
         cuda("while (n) ((volatile short*)c)[0] = i++;")(*pair(8))
 
 
-def test_too_much_work_is_refused_after_one_block(monkeypatch):
-    monkeypatch.setattr(simulation, "MAX_THREAD_STEPS", 10**6)
+def test_too_much_work_is_refused_after_one_block():
     a, b = pair(2**16)
     out = torch.zeros_like(a)
+    [launch] = launches_of(lambda: naive(a, b, out), Target())
+    limited = replace(lay_out(launch), max_work=10**6)
     with pytest.raises(LimitExceeded, match="1,000,000 instructions over all"):
-        naive(a, b, out)
+        limited.run()
     assert not out[256:].any()
 
 

@@ -23,6 +23,7 @@ from vecadd.sanitizer.allocations import Allocation, Extents
 from vecadd.sanitizer.byte_sets import Touches
 from vecadd.sanitizer.dependent_launch import early_access
 from vecadd.sanitizer.place import Place
+from vecadd.sanitizer.precision import narrow_sum
 from vecadd.sanitizer.sanitizer import KernelFault, Sanitizer
 from vecadd.simulator import Access
 from vecadd.simulator.memory import TAINTED
@@ -151,7 +152,7 @@ class Monitor:
         if key not in used.counts:
             efficiency, advice = advise(sanitizer)
             used.counts[key] = usage.counts_of(sanitizer, efficiency, self.probes)
-            for finding in advice:
+            for finding in filter(None, [narrow_sum(sanitizer), *advice]):
                 notes.keep(launch.placed(finding))
 
     def _may_conflict(self, access: Access) -> bool:

@@ -101,6 +101,20 @@ def steering(program: Program) -> Steering:
     return found
 
 
+def computed_from(program: Program, registers: Iterable[str]) -> list[Instruction]:
+    """The instructions that compute some registers, the nearest first.
+
+    The search stops at a load from memory.
+    """
+    setters, found = program.setters, dict[Instruction, None]()
+    names = list(registers)
+    for name in names:
+        for i in (i for i in setters.get(name, ()) if i not in found):
+            found[i] = None
+            names += () if _LOADS.match(i.mnemonic) else sorted(i.reads)
+    return list(found)
+
+
 def _may_end_a_loop(program: Program, place: int) -> bool:
     """Whether `place` holds a loop's backward branch, or a branch out of a loop."""
     jumps = program.jumps

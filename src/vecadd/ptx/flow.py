@@ -114,13 +114,9 @@ class ControlFlow:
         Each entry has the loop's comparison, the parameter's index, and the lowest
         value that the counter cannot reach.
         """
-        setters: dict[str, list[Instruction]] = {}
-        for i in self._code:
-            for name in i.writes:
-                setters.setdefault(name, []).append(i)
         only = {
             name: each[0]
-            for name, each in setters.items()
+            for name, each in self._program.setters.items()
             if len(each) == 1 or {i.mnemonic for i in each} <= _WIDENS.keys()
         }
         found, parameters = [], self._program.parameters

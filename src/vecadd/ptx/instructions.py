@@ -142,6 +142,15 @@ class Program:
         return {i.place: i.jump for i in self.instructions if i.jump is not None}
 
     @cached_property
+    def setters(self) -> dict[str, list[Instruction]]:
+        """Maps each register to the instructions that set it."""
+        found: dict[str, list[Instruction]] = {}
+        for i in self.instructions:
+            for name in i.writes:
+                found.setdefault(name, []).append(i)
+        return found
+
+    @cached_property
     def _words(self) -> str:
         names = {name for i in self.instructions for name in (i.mnemonic, *i.reads)}
         return "\n".join(names)

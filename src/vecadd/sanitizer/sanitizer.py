@@ -11,6 +11,7 @@ from vecadd.ptx.instructions import Instruction
 from vecadd.sanitizer import faults
 from vecadd.sanitizer.access_log import AccessLog
 from vecadd.sanitizer.allocations import Pages, UndoLog, differences, restore
+from vecadd.sanitizer.branches import BranchCounter
 from vecadd.sanitizer.races import Loads, Race, find_race
 from vecadd.sanitizer.redundant_loads import corrupting, without
 from vecadd.sanitizer.sampling import parts_to_log
@@ -50,6 +51,7 @@ class Sanitizer(Observer):
         self.launch, self.simulation = launch, simulation
         self.log, self.undo_log = AccessLog(launch, room), UndoLog()
         self.instructions = InstructionCounter(simulation.job.program)
+        self.branches = BranchCounter()
         self.undefined_reads: dict[Instruction, UndefinedRead] = {}
         self.fault: KernelFault | None = None
         self._misuses: dict[object, Misuse] = {}
@@ -72,7 +74,8 @@ class Sanitizer(Observer):
 
     def run(self, blocks: Sequence[int] | None, max_steps: int) -> None:
         """Run and log `blocks`, or all if None. A fault is recorded and also raised."""
-        self._run(self.log, self.instructions, blocks=blocks, max_steps=max_steps)
+        own = self.log, self.instructions, self.branches
+        self._run(*own, blocks=blocks, max_steps=max_steps)
 
     def run_unlimited(self, *observers: Observer) -> None:
         """Run every block, and log as many as there is room for.
@@ -87,7 +90,7 @@ class Sanitizer(Observer):
         for blocks, logged in (
             parts_to_log(job, fitting) if log.room else [(None, False)]
         ):
-            own = (log, self.instructions) if logged else ()
+            own = (log, self.instructions, self.branches) if logged else ()
             self._run(*observers, *own, blocks=blocks, max_steps=2**62, unlimited=True)
 
     def _run(self, *observers: Observer, **options: object) -> None:

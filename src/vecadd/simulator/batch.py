@@ -26,7 +26,14 @@ from vecadd.simulator.memory import (
     rows_of,
 )
 from vecadd.simulator.numbers import Array
-from vecadd.simulator.observer import Cause, Misuse, Observer, Source, UndefinedRead
+from vecadd.simulator.observer import (
+    Cause,
+    Misuse,
+    Observer,
+    Source,
+    UndefinedRead,
+    overriding,
+)
 from vecadd.simulator.printed import Printed
 from vecadd.simulator.registers import Registers
 from vecadd.simulator.threads import ThreadSet
@@ -54,6 +61,8 @@ class Batch:
         program = self.program = job.program
         self.job, self.blocks, self.block = job, blocks, job.block.size
         self.memory, self.observers, self.printed = memory, observers, printed
+        self.guard_observers = overriding("on_guard", observers)
+        self.computation_observers = overriding("on_computation", observers)
         self.flow, self.instruction = flow_of(program), program.instructions[0]
         self.time, self.barriers = time, 0
         threads = (blocks[:, None] * self.block + np.arange(self.block)).ravel()

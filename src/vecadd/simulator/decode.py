@@ -120,6 +120,8 @@ def _computation(instruction: Instruction, program: Program, op: Semantics) -> S
     def step(batch: Batch, active: ThreadSet) -> None:
         registers = batch.registers
         inputs = [read(registers, active) for read in readers]
+        for observer in batch.computation_observers:
+            observer.on_computation(instruction, inputs)
         if op.divides and not inputs[-1].all():
             poisoned = _poisoned(batch, active, function(*inputs), inputs[-1] == 0)
             return write(registers, active, poisoned)

@@ -117,6 +117,8 @@ def vectorise_loop(batch: Batch, end: int, threads: ThreadSet) -> bool:
     batch.time += iterations * len(places)
     for observer in batch.observers:
         observer.on_instructions(places, threads, iterations)
+    for observer in batch.guard_observers:
+        observer.on_guard(batch.program.instructions[end], count, 0)
     return True
 
 

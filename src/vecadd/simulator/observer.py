@@ -1,6 +1,6 @@
 """The one interface through which anything watches a simulated launch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -86,6 +86,12 @@ class Observer:
     def on_instructions(self, places: range, threads: ThreadSet, turns: int) -> None:
         """The threads reach the instructions at `places`, `turns` times each."""
 
+    def on_guard(self, instruction: Instruction, true: int, false: int) -> None:
+        """The instruction's guard is true in `true` threads, and false in `false`."""
+
+    def on_computation(self, instruction: Instruction, inputs: Sequence[Array]) -> None:
+        """An instruction that uses only registers is about to run on these operands."""
+
     def on_access(self, access: Access) -> None:
         """A valid load or store is about to be made."""
 
@@ -100,6 +106,12 @@ class Observer:
 
     def on_misuse(self, misuse: Misuse) -> None:
         """A thread misuses a barrier, a mask or another block's memory."""
+
+
+def overriding(method: str, observers: Sequence[Observer]) -> list[Observer]:
+    """The observers that need an event which is too frequent to send to them all."""
+    usual = getattr(Observer, method)
+    return [each for each in observers if getattr(type(each), method) is not usual]
 
 
 class OnAccess(Observer):

@@ -85,6 +85,8 @@ class Schedule:
                 taking = (
                     active.where(guard(batch.registers, active)) if guard else active
                 )
+                if guard:
+                    self._report_guard(taking.count if taking else 0, active)
                 if taking:
                     step(batch, taking)
                     if affects_barriers and self._barriers:
@@ -94,6 +96,10 @@ class Schedule:
             where = batch.program.where(at)
             raise Aborted(str(trap), at.line, where, int(thread)) from None
 
+    def _report_guard(self, true: int, active: ThreadSet) -> None:
+        for observer in self._batch.guard_observers:
+            observer.on_guard(self._batch.instruction, true, active.count - true)
+
     def _control(self, decoded: Decoded, active: ThreadSet) -> None:
         batch, (instruction, guard, _, control, _) = self._batch, decoded
         batch.instruction = instruction
@@ -101,7 +107,8 @@ class Schedule:
         batch.time += 1
         if guard:
             chosen = guard(batch.registers, active)
-            if (count := np.count_nonzero(chosen)) < active.count:
+            self._report_guard(count := int(np.count_nonzero(chosen)), active)
+            if count < active.count:
                 _enqueue(self._ready, taking[~chosen] if count else taking, place + 1)
                 if not count:
                     return

@@ -30,6 +30,7 @@ class Simulation:
     """Runs `job` on `memory`. Each call of `run` may run some of the blocks.
 
     `time` counts the steps so far, and `work` the instructions summed over all threads.
+    `max_work` is the limit on the work of each call.
     """
 
     job: Job
@@ -38,6 +39,7 @@ class Simulation:
     time: int = 0
     work: int = 0
     blocks_run: int = 0
+    max_work: int = MAX_THREAD_STEPS
 
     @property
     def cost(self) -> int:
@@ -64,7 +66,7 @@ class Simulation:
         ):
             clusters = np.unique(job.cluster_of(np.array(blocks, int))).tolist()
         left = job.grid.size if clusters is None else len(clusters) * job.cluster.size
-        batches, limit = _batches(job, clusters), self.work + MAX_THREAD_STEPS
+        batches, limit = _batches(job, clusters), self.work + self.max_work
         if (count := left * job.block.size // BATCH_THREADS) > 16 and not unlimited:
             batches = iter(progress(batches, "simulating", count + 1))
         for chosen in batches:
@@ -94,11 +96,12 @@ class Simulation:
                 cycle = _CycleDetector(batch, schedule, places)
                 next_check *= 4
             elif cycle and places == cycle.places and cycle.is_closed():
-                raise _too_long(batch, places, threads, None)
+                raise _endless(batch, places, threads)
             steps += len(places)
             self.work += len(places) * threads.count
             if steps > max_steps or self.work > max_work:
-                raise _too_long(batch, places, threads, max_steps * (steps > max_steps))
+                in_a_row = max_steps * (steps > max_steps)
+                raise _too_long(batch, places, threads, in_a_row, self.max_work)
             for observer in batch.observers:
                 observer.on_instructions(places, threads, 1)
 
@@ -142,29 +145,31 @@ class _CycleDetector:
         return self._returns > 3
 
 
-def _too_long(
-    batch: Batch, places: range, threads: ThreadSet, in_a_row: int | None
-) -> LimitExceeded:
-    """The error for a launch that was stopped.
+def _endless(batch: Batch, places: range, threads: ThreadSet) -> LimitExceeded:
+    """The error for a launch that is in an endless loop."""
+    job, thread = batch.job, int(threads.numbers[0])
+    instruction = job.program.instructions[places[-1]]
+    return LimitExceeded(
+        f"{who(job.grid, job.block, thread)} is in a loop that never ends: it "
+        f"keeps coming back, with nothing changed, to\n"
+        + job.program.where(instruction),
+        instruction.line,
+        thread,
+        stuck=True,
+    )
 
-    `in_a_row` is the limit on steps that was exceeded. It is 0 if the limit on the
-    total work was exceeded instead, and None if the launch is in an endless loop.
-    """
+
+def _too_long(
+    batch: Batch, places: range, threads: ThreadSet, in_a_row: int, max_work: int
+) -> LimitExceeded:
+    """The error for a launch that took over `in_a_row` steps, or else `max_work`."""
     job, thread = batch.job, int(threads.numbers[0])
     instruction = job.program.instructions[places[-1]]
     where = job.program.where(instruction)
-    if in_a_row is None:
-        return LimitExceeded(
-            f"{who(job.grid, job.block, thread)} is in a loop that never ends: it "
-            f"keeps coming back, with nothing changed, to\n{where}",
-            instruction.line,
-            thread,
-            stuck=True,
-        )
     limit = (
         f"{in_a_row:,} instructions in a row"
         if in_a_row
-        else f"{MAX_THREAD_STEPS:,} instructions over all its threads"
+        else f"{max_work:,} instructions over all its threads"
     )
     return LimitExceeded(
         f"this launch of {job.grid} × {job.block} threads needs more than "
