@@ -77,7 +77,7 @@ def own_code(name, old="", new=""):
     """The `run`, `inputs` and `reference` of a file in own_code/, perhaps edited."""
     text = (Path(__file__).parent / "own_code" / f"{name}.py").read_text()
     assert not old or text.count(old) == 1
-    path = Path(tempfile.mkdtemp(dir=_EDITED.name), f"{name}.py")
+    path = Path(tempfile.mkdtemp(dir=_EDITED.name), Path(f"{name}.py").name)
     path.write_text(text.replace(old, new) if old else text)
     return imported(path)
 

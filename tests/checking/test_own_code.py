@@ -19,7 +19,10 @@ def check(case, **options):
 def test_right_code_passes_and_the_report_says_what_was_tried(name):
     report = check(own_code(name))
     assert report.passed and report.simulated, report
-    faults = [f for f in report.findings if f.severity != "advice"]
+    # These files assume contiguous tensors, and one puts a size on the grid's y.
+    faults = [f for f in report.findings if f.kind not in ("strided-view", "launch")]
+    faults = [f for f in faults if f.severity != "advice"]
+    assert not report.unreached, report
     # The last block has no fence of its own, as in NVIDIA's sample.
     expected = [True] * (name == "last_block")
     assert ["does not acquire" in f.what for f in faults] == expected, report
@@ -243,6 +246,7 @@ def test_a_size_too_large_to_simulate_is_followed_in_part_and_compared_smaller()
 def test_a_call_that_is_too_long_to_finish_does_not_pass(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr("vecadd.checking.budget._MOST_STEPS", 100)
+    monkeypatch.setattr("vecadd.checking.chosen_sizes._MOST_STEPS", 200)
     report = check(own_code("dot"), sizes=[{"n": 9999}])
     assert not report.checked and "neither proved right" in report.unchecked[0]
 

@@ -68,7 +68,7 @@ def test_as_python_host_code(name):
 
     def run(a, b):
         c = torch.empty_like(a)
-        kernel[-(-len(a) // 256), 256](a, b, c, len(a))
+        kernel[-(-len(a) // 256), 256](a.contiguous(), b.contiguous(), c, len(a))
         return c
 
     def inputs(n):

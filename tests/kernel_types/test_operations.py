@@ -69,7 +69,7 @@ def test_the_rules_name_a_third_input():
             "(long long)blockIdx.x * blockDim.x +",
             "blockIdx.x * blockDim.x % (1 << 28) +",
             "index-overflow",
-            "outgrown",
+            "does not fit in 28 bits",
         ),
     ],
 )

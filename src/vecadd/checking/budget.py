@@ -35,7 +35,7 @@ class Budget:
     def __init__(self, chosen: bool, many_elements: int) -> None:
         self.clean: list[Clean] = []
         self._chosen, self._many_elements = chosen, many_elements
-        self._spent = self._compiled = 0
+        self._spent = self._compiled = self._fixed = 0
         self._heavy: list[Sizes] = []
         self._stopped: list[Sizes] = []
 
@@ -46,9 +46,10 @@ class Budget:
         self._compiled += len(compiled)
         long = any(len(each.program.instructions) > _LONG_CODE for each in compiled)
         slow = (long or trial.cost > HEAVY) and max(sizes.values(), default=0) > 256
+        self._fixed = self._fixed or trial.largest_array  # a table may never be smaller
         if stopped:
             self._stopped.append(sizes)
-        elif slow or trial.largest_array > self._many_elements:
+        elif slow or trial.largest_array > max(self._many_elements, 2 * self._fixed):
             self._heavy.append(sizes)
 
     def allows(self, candidate: Candidate, failed: bool) -> bool:

@@ -10,11 +10,13 @@ from vecadd.display import describe
 from vecadd.display.report import Finding
 from vecadd.launching.gpu_subprocess import GpuFault, GuardZoneWritten
 from vecadd.launching.launch import DoesNotFit, LaunchError
-from vecadd.launching.views import past_boundary
+from vecadd.launching.views import past_boundary, span
 from vecadd.sanitizer import faults
 from vecadd.sanitizer.dependent_launch import early_access
 from vecadd.sanitizer.findings import HostFault, errors_among
+from vecadd.sanitizer.precision import narrow_sum
 from vecadd.sanitizer.races import Race
+from vecadd.system.wording import count_of
 
 SECONDS = 5.0  # for one launch on a GPU
 _FAULTS = {
@@ -33,6 +35,8 @@ _FAULTS = {
 def diagnose(trial: Trial) -> list[Finding]:
     """The findings of a trial. On meta tensors, only the accesses are judged."""
     findings = [] if trial.too_long else _findings(trial)
+    if trial.setup.home == "cpu":
+        findings = [replace(finding, inputs=trial.before) for finding in findings]
     if (after := trial.setup.after) is None:
         return findings
     earlier = (
@@ -56,7 +60,29 @@ def _findings(trial: Trial) -> list[Finding]:
     misused = [
         placed(trial, run, f) for run in trial.runs for f in run.misuse_findings()
     ]
-    return errors_among(misused)[:1] or _faults(trial) + misused[:1]
+    if errors := errors_among(misused):
+        return errors[:1]
+    found = [_blaming_a_stride(trial, each) for each in _faults(trial)] + misused[:1]
+    for run in trial.runs if trial.setup.home == "cpu" and not trial.error else ():
+        if warning := narrow_sum(run):
+            return [*found, replace(placed(trial, run, warning), sizes={})]
+    return found
+
+
+def _blaming_a_stride(trial: Trial, finding: Finding) -> Finding:
+    """Name a stride of 0 as the cause, if the array that is at fault has one."""
+    for run in trial.runs[-1:] if finding.kind in ("out-of-bounds", "race") else ():
+        x = run.launch.tensors.get(finding.parameter or "")
+        axes = [] if x is None else zip(x.shape, x.stride(), strict=True)
+        if x is not None and any(size > 1 and not stride for size, stride in axes):
+            why = (
+                f"{finding.parameter} has a stride of 0, as an expanded tensor does: "
+                f"its shape is {tuple(x.shape)}, its strides are {x.stride()}, and "
+                f"its memory holds only {count_of(span(x), 'element')}. Pass the "
+                "kernel its strides, or call .contiguous() on it first."
+            )
+            return replace(finding, why=why)
+    return finding
 
 
 def _faults(trial: Trial) -> list[Finding]:
@@ -116,7 +142,7 @@ def _ended_early(trial: Trial) -> Finding:
 def _bad_access(trial: Trial, run: Run, error: simulator.BadAccess) -> Finding:
     x, words = run.launch.tensors.get(error.buffer or ""), trial.setup.explanations
     found = placed(trial, run, run.fault_finding(words.more_shared))
-    if error.kind == "misaligned":
+    if error.kind == "misaligned" and not run.launch.binary.is_triton:
         why = words.misaligned(error, 0 if x is None else past_boundary(x))
         found = replace(found, why=why)
     if x is None or error.buffer is None:

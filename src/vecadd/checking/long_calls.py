@@ -39,8 +39,12 @@ def long_calls(
         with suppress(Exception):  # the reader's code may need values, or refuse
             return runner.run(
                 replace(plain.at(size * factor), home="meta")
-            ).largest_array
+            ).largest_growing(typical)
         return elements * factor**2
+
+    elements = max(
+        1, min(elements, elements_at(2) // 2)
+    )  # a fixed table does not count
 
     def factor_for(most: int) -> int:
         """The largest power of two that keeps every array within `most` elements."""
@@ -54,7 +58,11 @@ def long_calls(
     )
     if whole > 1:
         yield plain.at(size * whole), 4 * steps
-    if not (plain.reference and _can_be_sampled(typical, runner, steps)):
+    if not (
+        plain.reference
+        and not plain.reference.compare
+        and _can_be_sampled(typical, runner, steps)
+    ):
         return
     longest = factor_for(2**24 if has_time else 2**22)
     for factor in (longest // 32 * 3, longest):

@@ -6,34 +6,30 @@ from typing import NamedTuple
 
 from vecadd.checking.explanations import Explanations
 from vecadd.checking.reference import Reference
-from vecadd.checking.sizes import Candidate, awkward, is_degenerate, roundness
-from vecadd.checking.trial import ArgumentContents, Configuration, Setup, Trial
-from vecadd.checking.variations import Variation, warning, with_offsets
+from vecadd.checking.sizes import Candidate, awkward, is_degenerate
+from vecadd.checking.trial import Configuration, MetaContents, Setup, Trial
+from vecadd.checking.variations.layouts import offset_views, strided_views
+from vecadd.checking.variations.values import empty_sizes, special_values
+from vecadd.checking.variations.variation import Samples, Variation
 from vecadd.display.report import Finding
+from vecadd.launching.routing import Target
 from vecadd.launching.workload import Sizes, Workload
 from vecadd.simulator import UnsupportedInstruction
-
-OFFSET_VIEW = warning(
-    "offset-view",
-    "on views that start one element into their storage, as x[1:] does",
-    "Test the addresses before you launch a kernel that needs aligned ones, and "
-    "copy such a tensor or use another kernel for it.",
-)
 
 
 class Tried(NamedTuple):
     """What a search has covered, once it has found no error but an overflow.
 
     `skipped` sizes were over its budget. The `long` and `sampled` ones are first sizes
-    with real values. Addresses were followed as far as the `largest`, and if the blocks
-    are `tiled`, each was seen to store all of its own part.
+    with real values. Addresses were followed as far as the `largest` of each size. If
+    the blocks are `tiled`, each was seen to store all of its own part.
     """
 
     clean: list[Sizes]
     skipped: list[Sizes]
     long: list[int]
     sampled: list[int]
-    largest: int
+    largest: dict[str, int]
     tiled: bool
 
 
@@ -42,18 +38,24 @@ class Problem:
     """`workload` must do what `reference` does, at `sizes` or else at any size.
 
     The rest are hints, which a front end that knows more of the code may override.
-    `assumed` and `unchecked` go into the report. `own_code` is as in `advise`.
+    `assumed`, `unchecked` and `unreached` go into the report. `own_code` is as in
+    `advise`, and the code is told that it runs on `target`.
+
+    Unless the search `is_thorough`, it makes only the first size large, changes no
+    layout or value, and runs only a few blocks of a large call at given sizes.
     """
 
     workload: Workload
     reference: Reference | None = None
     sizes: list[Sizes] | None = None
     explanations: Explanations = field(default_factory=Explanations)
-    contents: ArgumentContents | None = None
+    contents: MetaContents | None = None
     assumed: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     own_code: str = ""
-    tries_offset_views: bool = True
+    is_thorough: bool = True
+    target: Target = field(default_factory=Target)
+    unreached: list[str] = field(default_factory=list)
     many_elements: int = 2**17  # past which no larger sizes are tried at first
 
     def setup(self, sizes: Sizes, configuration: Configuration = 0) -> Setup:
@@ -69,7 +71,9 @@ class Problem:
             reference,
             self.explanations,
             self.contents,
+            self.target,
             configuration=configuration,
+            is_chosen=bool(self.sizes),
         )
 
     def candidates(self) -> Iterable[Candidate]:
@@ -77,17 +81,14 @@ class Problem:
         return awkward(self.workload.size_names)
 
     def variations(
-        self, clean: list[Sizes], has_failed: Callable[[], bool]
+        self, samples: Samples, has_failed: Callable[[], bool]
     ) -> Iterator[Iterable[Variation]]:
         """Groups of other arguments to try. Each group gives at most one finding."""
-        if self.tries_offset_views and not has_failed():
-            small = [sizes for sizes in clean if max(sizes.values()) <= 1024] or clean
-            offset = with_offsets(self.workload, [1])
-            yield [
-                Variation(
-                    offset, [max(small, key=roundness)], OFFSET_VIEW, is_promised=False
-                )
-            ]
+        if samples.richest and callable(self.workload.inputs) and not has_failed():
+            yield offset_views(self.workload, samples.richest, samples.round)
+            yield strided_views(self.workload, samples.richest, samples.round)
+            yield special_values(self.workload, samples.richest)
+            yield empty_sizes(self.workload, samples.richest) if not self.sizes else ()
 
     def long_sizes(self) -> Sequence[int]:
         """Values of the first size to run whole. If empty, the search chooses."""
@@ -111,7 +112,9 @@ class Problem:
 
     def limits(self, tried: Tried) -> list[str]:
         """Sentences that say what a pass does not cover."""
-        text = "Values, dtypes and layouts other than those of `inputs`"
+        is_varied = self.is_thorough and callable(self.workload.inputs)
+        text = "Dtypes" if is_varied else "Values, dtypes and layouts"
+        text += " other than those of `inputs`"
         if self.sizes:
             return [text + ", and other sizes."]
         most = {k: max(sizes[k] for sizes in tried.clean) for k in tried.clean[0]}
@@ -121,9 +124,12 @@ class Problem:
         for sizes, how in ((tried.long, "whole"), (tried.sampled, "in a few blocks")):
             if listed := " and ".join(f"{size:,}" for size in sizes):
                 text += f" Results were also compared {how} with {name} = {listed}."
-        if tried.largest:
+        huge = [
+            f"{k} = {size:,}" for k, size in tried.largest.items() if size > most[k]
+        ]
+        if huge:
             text += (
-                f" From there to {name} = {tried.largest:,}, only the "
-                "addresses of a few blocks were followed, on arrays of zeros."
-            ) + " No other size was made huge." * (len(most) > 1)
+                f" From there to {' and to '.join(huge)}, only the addresses of a few "
+                "blocks were followed."
+            )
         return [text]

@@ -1,7 +1,7 @@
 """Compares results with a reference, for the simulator, the GPU and the timers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from numbers import Real
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from vecadd.checking import tolerance
+from vecadd.checking.reference_cost import CostMeter
 from vecadd.kernel_types.operation import Operation
 from vecadd.kernel_types.options import refuse_given
 from vecadd.launching.capture import captured
@@ -25,12 +26,17 @@ class BadReference(ValueError):
     """The reference raised, or gave what cannot be compared."""
 
 
+class BadComparison(ValueError):
+    """The user's `compare` did not work as such a function must."""
+
+
 @dataclass(frozen=True)
 class Output:
     """A result of the call, or else the `argument` at that place among its tensors.
 
     It is `wrong` where it is not as `expected`. The reference may have left an
-    argument `untouched`. With no reference, nothing is expected.
+    argument `untouched`. With no reference, nothing is expected. A `complaint` is what
+    the user's own comparison said.
     """
 
     actual: Tensor
@@ -38,6 +44,7 @@ class Output:
     wrong: Tensor | None
     argument: int | None = None
     untouched: bool = False
+    complaint: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,10 @@ class Reference:
     each. On `degenerate` rows of an element or two, a norm is all cancellation, so the
     results are held only to the scale of the arguments. If it `needs_fake_cuda`, it is
     called as host code is.
+
+    `compare` takes the place of any tolerance. A `lenient` comparison is for special
+    values: it allows the default tolerance too, and skips what the reference does not
+    settle. `meter` counts the work of the reference.
     """
 
     function: Callable[..., Any]
@@ -59,6 +70,9 @@ class Reference:
     scales: tolerance.Scales | None = None
     degenerate: bool = False
     needs_fake_cuda: bool = False
+    compare: Callable[[Any, Any], object] | None = None
+    lenient: bool = False
+    meter: CostMeter | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -66,6 +80,13 @@ class Reference:
                 f"the reference is {self.function!r}, but must be a function of the "
                 "same arguments as the kernel's host code"
             )
+        if self.compare is not None:
+            refuse_given("with compare=", rtol=self.rtol, atol=self.atol)
+            if not callable(self.compare):
+                raise TypeError(
+                    f"compare is {self.compare!r}, but must be a function of a result "
+                    "and the expected one, such as torch.testing.assert_close"
+                )
         for name, value in (("rtol", self.rtol), ("atol", self.atol)):
             if value is not None and not (
                 isinstance(value, Real) and 0 <= value < torch.inf
@@ -74,13 +95,13 @@ class Reference:
 
     @classmethod
     def given(
-        cls, function: Any, rtol: float | None, atol: float | None
+        cls, function: Any, rtol: float | None, atol: float | None, compare: Any = None
     ) -> "Reference | None":
         """The reference that a tool's arguments describe, if they give one."""
         if function is None:
-            refuse_given("without a reference", rtol=rtol, atol=atol)
+            refuse_given("without a reference", rtol=rtol, atol=atol, compare=compare)
             return None
-        return cls(function, rtol, atol)
+        return cls(function, rtol, atol, compare=compare)
 
     @classmethod
     def of(cls, operation: Operation, typical: Sequence[Tensor] = ()) -> "Reference":
@@ -110,7 +131,10 @@ class Reference:
             tensors_in(after),
             results_in(returned),
         )
-        theirs, expected = self._call(before)
+        theirs, answer = self._call(before, self.meter)
+        expected = results_in(answer)
+        if self.compare:
+            return self._compared(given, left, theirs, returned, answer)
         # To return an argument that was updated in place is a matter of taste.
         chosen = list(range(len(expected)))
         if len(results) != len(expected):
@@ -134,7 +158,11 @@ class Reference:
                 x = (found := again(change)) and found[part][k]
                 return _flat(x, index) if found and x.shape == right.shape else None
 
-            mask = self._wrong(_flat(actual, index), _flat(right, index), given, varied)
+            pair = _flat(actual, index), _flat(right, index)
+            mask = self._wrong(*pair, given, varied)
+            if self.lenient and tolerance.anywhere(mask):
+                mask &= ~tolerance.is_undecided(*pair, varied)
+                mask &= self._wrong(*pair, given, varied, by_default=True)
             if index is not None:
                 whole = tolerance.nowhere(actual).view(-1)
                 whole[index], mask = mask, whole
@@ -155,25 +183,78 @@ class Reference:
             found.append(Output(actual, right, mask, k, untouched))
         return found
 
-    def _call(self, arguments: Any) -> tuple[list[Tensor], list[Tensor]]:
-        """Call the reference on a copy. Return its arguments and its results."""
+    def _compared(
+        self,
+        given: list[Tensor],
+        left: list[Tensor],
+        theirs: list[Tensor],
+        returned: Any,
+        answer: Any,
+    ) -> list[Output]:
+        """Give `compare` what the calls return, and each argument that they update."""
+        found, results, expected = [], results_in(returned), results_in(answer)
+        # To return an argument that was updated in place is a matter of taste.
+        if not results and all(any(x is y for y in theirs) for x in expected):
+            expected = []
+        if expected:
+            said = self._complaint(returned, answer)
+            pairs = zip(results or [torch.empty(0)], expected, strict=False)
+            found = [_judged(x, right, None, said) for x, right in pairs]
+        for k, (old, actual, right) in enumerate(zip(given, left, theirs, strict=True)):
+            if tolerance.has_same_bits(right, old):
+                found.append(
+                    Output(actual, right, tolerance.differs(actual, right), k, True)
+                )
+            elif not any(right is x for x in expected):
+                found.append(_judged(actual, right, k, self._complaint(actual, right)))
+        return found
+
+    def _complaint(self, result: Any, expected: Any) -> str:
+        """What `compare` says is wrong, or "" if it accepts the result."""
+        assert self.compare is not None
+        floats = (x for x in results_in(expected) if x.is_floating_point())
+        if self.lenient and not all(x.float().isfinite().all() for x in floats):
+            return ""
+        try:
+            with captured(Route()) if self.needs_fake_cuda else nullcontext():
+                verdict = self.compare(copied(result), copied(expected))
+        except AssertionError as error:
+            return (
+                " ".join(str(error).split())[:300].rstrip(".") or "an assertion fails"
+            )
+        except Exception as error:  # it is the reader's code, so it may raise anything
+            cause = f"{type(error).__name__}: {error}"
+            raise BadComparison(f"compare raises {cause}") from error
+        if verdict is not None:  # torch.allclose would otherwise pass every result
+            raise BadComparison(
+                f"compare returns {verdict!r:.60}, but must return None, and raise "
+                "AssertionError for a wrong result. Put `assert` before its test."
+            )
+        return ""
+
+    def _call(
+        self, arguments: Any, meter: CostMeter | None = None
+    ) -> tuple[list[Tensor], Any]:
+        """Call the reference on a copy. Return its arguments and what it returned."""
         if self.elementwise:
-            return list(arguments), [self.function(*arguments[: self.elementwise])]
+            return list(arguments), self.function(*arguments[: self.elementwise])
         arguments = copied(arguments)
         try:
             with ExitStack() as stack:
                 if self.needs_fake_cuda:
                     stack.enter_context(seeded())
                     stack.enter_context(captured(Route()))
-                returned = self.function(*arguments)
+                with meter or nullcontext():
+                    returned = self.function(*arguments)
         except Exception as error:  # it is the reader's code, so it may raise anything
             cause = f"{type(error).__name__}: {error}"
             raise BadReference(f"the reference raises {cause}") from error
-        return tensors_in(arguments), results_in(returned)
+        return tensors_in(arguments), returned
 
     def _varied(self, before: Any, change: tolerance.Change) -> Any:
         with suppress(BadReference):  # it may take only its own dtype
-            return self._call(mapped(change, before))
+            arguments, returned = self._call(mapped(change, before))
+            return arguments, results_in(returned)
         return None
 
     def _wrong(
@@ -182,10 +263,11 @@ class Reference:
         expected: Tensor,
         given: list[Tensor],
         again: tolerance.Again,
+        by_default: bool = False,
     ) -> Tensor:
         """A mask of the elements of a flattened result that exceed the tolerance."""
         rtol, atol = self.rtol or 0, self.atol or 0
-        if is_default := self.rtol is None and self.atol is None:
+        if is_default := by_default or (self.rtol is None and self.atol is None):
             scales = partial(tolerance.Scales.of, given, expected)
             wrong = tolerance.beyond_rounding(
                 actual,
@@ -215,6 +297,16 @@ class Reference:
                 wrong &= tolerance.differs(actual, exact, rtol, atol)
                 wrong &= ~tolerance.both_overflow(actual, expected, exact)
         return wrong
+
+
+def _judged(
+    actual: Tensor, expected: Tensor, argument: int | None, said: str
+) -> Output:
+    """An output that `compare` has judged, and so has no mask of its own."""
+    wrong = tolerance.nowhere(actual)
+    if said and actual.shape == expected.shape:  # this is only for the picture
+        wrong = tolerance.differs(actual.detach(), expected.detach(), 1e-3, 1e-6)
+    return Output(actual, expected, wrong, argument, complaint=said)
 
 
 def _flat(x: Tensor, index: Tensor | None = None) -> Tensor:

@@ -28,6 +28,10 @@ class Refusals:
         """Note an exception."""
         self._raised.append((setup, error))
 
+    def has_refused(self, sizes: Sizes) -> bool:
+        """Whether the code has deliberately raised an exception at those sizes."""
+        return any(x.sizes == sizes and _is_deliberate(e) for x, e in self._raised)
+
     @contextmanager
     def ignored(self) -> Iterator[None]:
         """Forget any exception that is noted inside this block."""

@@ -12,6 +12,7 @@ from vecadd.checking.placing import finding_of, strip_of
 from vecadd.checking.reference import Output
 from vecadd.checking.tolerance import anywhere
 from vecadd.checking.trial import Trial
+from vecadd.display.differences import DifferenceMap
 from vecadd.display.report import Finding
 from vecadd.launching.nested import tensors_in
 from vecadd.launching.views import first_byte, span
@@ -79,13 +80,27 @@ def output_errors(trial: Trial) -> list[Finding]:
             else f"tensor {output.argument + 1} of the inputs"
         )
         if output.expected is not None:
-            found += _errors_in(trial, output, name)
+            found += [_with_outputs(x, output) for x in _errors_in(trial, output, name)]
     return found
+
+
+def _with_outputs(finding: Finding, output: Output) -> Finding:
+    """Give a finding both outputs, and a picture of where they differ."""
+    picture, wrong = None, output.wrong
+    if wrong is not None and wrong.numel() > 1:
+        picture = DifferenceMap.of(wrong.numpy())
+    result = output.actual.detach()
+    return replace(
+        finding, result=result, expected=output.expected, differences=picture
+    )
 
 
 def _errors_in(trial: Trial, output: Output, name: str) -> list[Finding]:
     x, expected, words = output.actual, output.expected, trial.setup.explanations
     assert expected is not None
+    if output.complaint:
+        what = f"compare rejects the results: {output.complaint}"
+        return [finding_of(trial, None, "wrong-result", what, "")]
     if output.wrong is None:
         what = (
             f"{name} is {x.dtype} of shape {tuple(x.shape)}, and the reference's is "
@@ -187,6 +202,11 @@ def unwritten(element: Element, count: int) -> Finding:
             why += " It does not use " + (
                 "tl.program_id(0)." if launch.binary.is_triton else "blockIdx.x."
             )
+    elif launch.binary.is_triton:
+        why = (
+            "Usually the store's mask is too strict, or the grid was rounded down "
+            "where it needs triton.cdiv."
+        )
     else:
         why = (
             "Usually the guard is too strict, or a thread that takes several "

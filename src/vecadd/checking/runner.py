@@ -6,8 +6,10 @@ from functools import partial
 
 from vecadd import simulator
 from vecadd.checking.diagnosis import diagnose, errors_in
+from vecadd.checking.reference import BadComparison
 from vecadd.checking.refusals import Refusals
 from vecadd.checking.results import stores_every_result
+from vecadd.checking.tile_limit import TileTooLarge
 from vecadd.checking.trial import KernelVariables, Run, Setup, Trial, attempt
 from vecadd.checking.unfit_references import UnfitReference, require_repeatable
 from vecadd.checking.unset_memory import leaves_poison, undefined_read, unset_results
@@ -15,12 +17,16 @@ from vecadd.compiling.binary import Binary
 from vecadd.compiling.errors import CompileError, ToolchainError
 from vecadd.display.report import Finding
 from vecadd.launching.gpu_subprocess import GpuSubprocess
+from vecadd.launching.hidden_launches import HiddenLaunches
 from vecadd.launching.launch import Launch, LaunchError
 from vecadd.launching.nested import most_elements
 from vecadd.ptx.flow import flow_of
 from vecadd.sanitizer.access_log import is_to_an_array
 from vecadd.sanitizer.findings import errors_among
 from vecadd.sanitizer.sampling import busy_blocks
+from vecadd.simulator import Observer
+from vecadd.simulator.simulation import MAX_THREAD_STEPS
+from vecadd.simulator.threads import ThreadSet
 
 _NOT_THE_READERS = (
     simulator.SimulatorError,
@@ -28,6 +34,7 @@ _NOT_THE_READERS = (
     ToolchainError,
     LaunchError,
     UnfitReference,
+    BadComparison,
 )
 
 
@@ -39,15 +46,22 @@ class Runner:
     """Makes all the calls of one search. `tick` is told of each.
 
     It notes the `binaries` that they launch, whether any of those `prints`, and the
-    most autotune `configurations` that any has.
+    most autotune `configurations` that any has. A call `has_unlogged` accesses if it
+    made too many to search for races.
     """
 
-    def __init__(self, tick: Callable[[], object]) -> None:
+    def __init__(self, tick: Callable[[int], object]) -> None:
         self.binaries: dict[Binary, None] = {}
         self.refusals = Refusals()
-        self.prints, self.configurations = False, 1
+        self.prints, self.configurations, self.has_unlogged = False, 1, False
+        self._hidden = HiddenLaunches()
         self._tick = tick
         self._variables: KernelVariables | None = None
+
+    @property
+    def hidden(self) -> str:
+        """Sentences that say why some kernels were not seen, if that is so."""
+        return self._hidden.explanation(launched=bool(self.binaries))
 
     def examine(
         self, setup: Setup, max_steps: int = 0, gpu: GpuSubprocess | None = None
@@ -62,10 +76,15 @@ class Runner:
                 require_repeatable(setup.reference, trial)
         except _NOT_THE_READERS:
             raise
+        except TileTooLarge:
+            raise HostRaised from None
         except Exception as error:  # it is the reader's code, so it may raise anything
             self.refusals.add(setup, error)
             raise HostRaised from None
         self.refusals.has_answered = True
+        self._hidden.interpreted |= trial.hidden.interpreted
+        self._hidden.ran_eagerly |= trial.hidden.ran_eagerly
+        self.has_unlogged |= not (trial.is_logged or trial.too_long)
         self.configurations = max(self.configurations, trial.configurations)
         return trial, findings
 
@@ -90,7 +109,7 @@ class Runner:
     ) -> Trial:
         """Make the call. If a variant of it shows an error, return that instead."""
         trial = self._attempt(setup, max_steps, gpu)
-        if not max_steps or setup.home != "cpu" or trial.too_long:
+        if not max_steps or setup.home != "cpu":
             return trial
         again = partial(self._attempt, max_steps=max_steps)
         trial.undefined_read = undefined_read(trial, again)
@@ -119,11 +138,23 @@ class Runner:
     def _attempt(
         self, setup: Setup, max_steps: int, gpu: GpuSubprocess | None = None
     ) -> Trial:
-        self._tick()
+        self._tick(1)
+        if setup.max_work > MAX_THREAD_STEPS:  # it may take minutes
+            setup = replace(setup, observers=lambda _: [_Progress(self._tick)])
         trial = attempt(setup, max_steps, gpu)
         self.binaries |= dict.fromkeys(run.launch.binary for run in trial.runs)
         self.prints |= any(run.simulation.printed.calls for run in trial.runs)
         return trial
+
+
+class _Progress(Observer):
+    """Keeps a progress bar's clock going during a long launch."""
+
+    def __init__(self, tick: Callable[[int], object]) -> None:
+        self._tick = tick
+
+    def on_instructions(self, places: range, threads: ThreadSet, turns: int) -> None:
+        self._tick(0)
 
 
 def _busy(launch: Launch) -> list[int] | None:

@@ -90,10 +90,10 @@ def is_degenerate(sizes: Sizes) -> bool:
 
 
 def onset(
-    probe: Callable[[int], Finding | None], passing: int, finding: Finding
+    probe: Callable[[int], Finding | None], passing: int, finding: Finding, name: str
 ) -> Finding:
-    """Bisects for the first size, above `passing`, at which `probe` gives a finding."""
-    failing = finding.length or 0
+    """Bisects for the first value of a size, above `passing`, that fails `probe`."""
+    failing = finding.sizes[name]
     while failing - passing > 1:
         middle = (passing + failing) // 2
         if found := probe(middle):

@@ -14,27 +14,35 @@ Again = Callable[[Change], Tensor | None]  # the reference's result after that, 
 # In units of the last place. A float32 kernel rounds at every step of a long sum, but
 # only a few times for a result of a few terms. A narrower one works in float32.
 _LONG, _SHORT, _NARROW = 256, 8, 2
-_DRAWS = 3
+_DRAWS, _SAMPLE = 3, 2**14
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class Scales(NamedTuple):
-    """The mean size of a call's largest `argument`, and that of its `result`."""
+    """The typical size of a call's largest `argument`, and that of its `result`."""
 
     argument: float
     result: float
 
     @classmethod
     def of(cls, arguments: Sequence[Tensor], result: Tensor) -> "Scales":
-        """Measure the scales of a call, from the start of each long argument."""
+        """Measure the scales of a call."""
         floats = (x.detach() for x in arguments if x.is_floating_point())
-        means = (_mean_size(x.flatten()[: 2**16]) for x in floats)
-        return cls(max(means, default=0), _mean_size(result))
+        return cls(max(map(_typical_size, floats), default=0), _typical_size(result))
 
 
-def _mean_size(x: Tensor) -> float:
-    sizes = (x if x.itemsize > 2 else x.float()).abs().nan_to_num_(0, 0)
-    return float(sizes.sum(dtype=torch.float64)) / max(1, x.numel())
+def _typical_size(x: Tensor) -> float:
+    """The mean size of some elements, unless a few large values would decide that.
+
+    A mask fills much of a tensor with one value, such as −10⁹. So a mean above 1 is
+    limited to 32 times the size that a tenth of the distinct values stay below.
+    """
+    some = x.flatten()[:: x.numel() // _SAMPLE | 1]
+    sizes = some.double().abs().nan_to_num(0, 0).cpu().numpy()
+    if (mean := float(sizes.sum()) / max(1, len(sizes))) <= 1:
+        return mean
+    distinct = np.unique(sizes[sizes > 0])
+    return min(mean, max(1, 32 * float(distinct[len(distinct) // 10])))
 
 
 def nowhere(x: Tensor) -> Tensor:
@@ -152,7 +160,7 @@ def beyond_rounding(
     if actual.is_complex():
         return differs(actual, expected, rtol=1e-4, atol=1e-5)
     if not actual.is_floating_point():
-        return differs(actual, expected)
+        return _beyond_a_near_tie(actual, expected, again)
     eps, size = torch.finfo(actual.dtype).eps, actual.itemsize
     # A float8's last digit is so coarse that only a near tie may go the other way.
     noise = {1: 2.0**-9, 2: _NARROW * eps}.get(size, _LONG * eps)
@@ -164,7 +172,7 @@ def beyond_rounding(
     long = noise, min(noise / 2, 16 * eps) * result + slack
     # The argument's scale forgives a small term's constant, as when 1 - 0.999f is not
     # 0.001.
-    short = _SHORT * eps, _SHORT / 2 * eps * result + 16 * eps * argument
+    short = _SHORT * eps, 16 * eps * max(argument, result / 4)
     has_short = size >= 4 and not degenerate
     # Most results are within the allowance before the reference is run again for it.
     index = wrong.nonzero()[:, 0]
@@ -180,6 +188,45 @@ def beyond_rounding(
             few = allowance.exceeded(allowance.short(), *short)
         wrong[index] = few
     return wrong
+
+
+def _beyond_a_near_tie(actual: Tensor, expected: Tensor, again: Again) -> Tensor:
+    """A mask of the wrong integers. A near tie may be rounded either way."""
+    wrong = differs(actual, expected)
+    for draw in range(2 * _DRAWS):
+        change = _nudged(_SHORT * 2.0**-23 * (-1) ** draw, draw // 2, True)
+        if anywhere(wrong) and (other := again(change)) is not None:
+            wrong &= differs(actual, other)
+    return wrong
+
+
+def is_undecided(actual: Tensor, expected: Tensor, again: Again) -> Tensor:
+    """A mask of the results that the reference does not settle.
+
+    It may not be finite there, or its result may depend on how it breaks a tie.
+    """
+    right = expected.double()
+    found, error = ~right.isfinite(), (actual.double() - right).abs()
+    for change in (_widened(torch.float64), *map(_ties_broken, (1, -1, 2, -2))):
+        if (other := again(change)) is not None:
+            other = other.double()
+            found |= ~other.isfinite() | ((other - right).abs() >= error / 4)
+    return found
+
+
+@cache
+def _ties_broken(draw: int) -> Change:
+    def change(x: Tensor) -> Tensor:
+        if not x.is_floating_point():
+            return x
+        wide = x.detach().double().clamp(min=-1e30)
+        noise = (
+            (draw * 1e3 * torch.arange(1, x.numel() + 1).double()).sin().view(x.shape)
+        )
+        changed = wide + noise * (1e-6 * wide.abs() + 1e-30)
+        return changed.requires_grad_(x.requires_grad)
+
+    return change
 
 
 def _not_within(actual: Tensor, expected: Tensor, rtol: float, atol: float) -> Tensor:
@@ -262,7 +309,8 @@ def _nudged(amount: float, draw: int, widening: bool, share: float = 1) -> Chang
             return x
         # Equal values stay equal, and whole ones whole: they may be masks or indices.
         wide = x.detach().double()
-        digits = wide.frexp()[0] * (1e7 + 1234567 * draw)
+        mantissa, exponent = wide.frexp()
+        digits = mantissa * (1e7 + 1234567 * draw) + exponent
         chosen = (wide != wide.round()) & (digits.abs() * 0.7 % 1 < share)
         changed = wide * (1 + 2 * amount * torch.where(chosen, digits.sin(), 0))
         changed = changed.to(torch.float64 if widening else x.dtype)

@@ -1,8 +1,9 @@
 """One call of some host code, with each of its launches watched by the sanitizer."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,21 +14,25 @@ from vecadd import simulator
 from vecadd.checking.explanations import Explanations
 from vecadd.checking.lent_tensors import LentTensors
 from vecadd.checking.reference import Output, Reference, results_in
+from vecadd.checking.reference_cost import CostMeter
+from vecadd.checking.tile_limit import tiles_limited
 from vecadd.compiling.binary import Binary
 from vecadd.display.report import Finding
 from vecadd.launching.fresh_memory import POISON, FreshMemory
 from vecadd.launching.gpu_subprocess import GpuFault, GpuSubprocess, GuardZoneWritten
+from vecadd.launching.hidden_launches import HiddenLaunches
 from vecadd.launching.launch import DoesNotFit, Launch
 from vecadd.launching.nested import most_elements, tensors_in
 from vecadd.launching.routing import Route, Target
-from vecadd.launching.simulated import TensorSimulation, lay_out, plain_buffer
+from vecadd.launching.simulated import TensorSimulation, lay_out, plain_buffer, zeros
 from vecadd.launching.views import first_byte, span
 from vecadd.launching.workload import Sizes, Workload, require_launch_limit, reseed
 from vecadd.ptx.flow import flow_of
 from vecadd.sanitizer.findings import HostFault
 from vecadd.sanitizer.sanitizer import Sanitizer
-from vecadd.simulator import Buffer, Poison, Shape
+from vecadd.simulator import Buffer, Observer, Poison, Shape
 from vecadd.simulator.numbers import Array
+from vecadd.simulator.simulation import MAX_THREAD_STEPS
 
 # What ends a call, and is the kernel's doing.
 Ending = simulator.SimulatorError | GpuFault | GuardZoneWritten | DoesNotFit | HostFault
@@ -36,8 +41,9 @@ _ENDINGS = simulator.SimulatorError, GpuFault, GuardZoneWritten, DoesNotFit, Hos
 _ROOM, _ROOM_AN_ELEMENT = 2**24 + 2**22, 16
 
 Configuration = int | Literal["tuning"]
-# The bytes at some offsets of the meta tensor with that number among the arguments.
-ArgumentContents = Callable[[int, Array], Array]
+# The bytes at some offsets of a meta tensor. The first parameter is the tensor's number
+# among the arguments, if it is one.
+MetaContents = Callable[[int | None, Tensor, Array], Array]
 
 
 class KernelVariables(NamedTuple):
@@ -55,14 +61,19 @@ class Setup:
     the call is `sampled`, only what those blocks store is compared. Meta tensors hold
     zeros, unless they have `contents`. `fill` is the byte in new tensors, and `poison`
     is what a kernel reads from anything undefined. The call may come `after` another,
-    and its threads may be `skewed`. `configuration` is as in a `Route`.
+    and its threads may be `skewed`. `target` and `configuration` are as in a `Route`.
+
+    A search varies the size named `axis`, or else the first. That size `is_large` if
+    it is past the small ones, and `is_chosen` if the user gave it. A launch may get
+    further `observers`, and may run `max_work` instructions over all its threads.
     """
 
     workload: Workload
     sizes: Sizes
     reference: Reference | None
     explanations: Explanations
-    contents: ArgumentContents | None = None
+    contents: MetaContents | None = None
+    target: Target = Target()  # noqa: RUF009
     home: str = "cpu"
     blocks: Callable[[Launch], Sequence[int] | None] = lambda launch: None
     grid: int | None = None
@@ -72,10 +83,33 @@ class Setup:
     poison: Poison = Poison()  # noqa: RUF009
     after: KernelVariables | None = None
     skewed: bool = False
+    axis: str = ""
+    is_large: bool = False
+    is_chosen: bool = False
+    observers: Callable[[Launch], Sequence[Observer]] = lambda launch: ()
+    max_work: int = MAX_THREAD_STEPS
+
+    @property
+    def grown(self) -> str:
+        """The name of the size that the search varies."""
+        return self.axis or next(iter(self.sizes), "")
+
+    @property
+    def size(self) -> int:
+        """The value of the size that the search varies."""
+        return self.sizes.get(self.grown, 0)
+
+    @property
+    def tile_limit(self) -> int | None:
+        """The size that Triton's tiles should not follow much further, if any."""
+        if self.is_large:
+            return self.size
+        largest = max(self.sizes.values(), default=0)
+        return largest if largest > 256 and not self.is_chosen else None
 
     def at(self, size: int) -> "Setup":
-        """A copy of this setup, with another value for its first size."""
-        return replace(self, sizes=self.sizes | {next(iter(self.sizes)): size})
+        """A copy of this setup, with another value for the size that is varied."""
+        return replace(self, sizes=self.sizes | {self.grown: size})
 
 
 class Run(Sanitizer):
@@ -104,7 +138,8 @@ class Trial:
     """The outcome of `setup`, and the `error` that ended it, if any.
 
     The call turned its arguments from `before` into `arguments`. `undefined_read` is
-    the finding for a read of something undefined that made a difference.
+    the finding for a read of something undefined that made a difference. `hidden` says
+    why some kernels were not seen, if that is so.
     """
 
     setup: Setup
@@ -119,11 +154,13 @@ class Trial:
     variables: dict[Binary, dict[str, Array]] = field(default_factory=dict)
     undefined_read: Finding | None = None
     random_state: Tensor | None = None
+    hidden: HiddenLaunches = field(default_factory=HiddenLaunches)
+    reference_work: CostMeter = field(default_factory=CostMeter)
 
     @property
     def size(self) -> int:
-        """The value of the trial's first size."""
-        return next(iter(self.setup.sizes.values()), 0)
+        """The value of the size that the search varies."""
+        return self.setup.size
 
     @property
     def cost(self) -> int:
@@ -132,8 +169,19 @@ class Trial:
 
     @property
     def too_long(self) -> bool:
-        """Whether the call finished, but with more accesses than a log can hold."""
-        return not self.error and not all(run.log.is_complete for run in self.runs)
+        """Whether a call that is judged by its log made too many accesses for it."""
+        needs_log = self.setup.home == "meta" or self.setup.sampled
+        return needs_log and not (self.error or self.is_logged)
+
+    @property
+    def is_logged(self) -> bool:
+        """Whether every access of the call is in a log."""
+        return all(run.log.is_complete for run in self.runs)
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether the call ended with an error that a card would report too."""
+        return isinstance(self.error, DoesNotFit | simulator.Aborted)
 
     @cached_property
     def largest_array(self) -> int:
@@ -142,12 +190,21 @@ class Trial:
             [self.arguments, [run.launch.tensors for run in self.runs]]
         )
 
+    def largest_growing(self, smaller: "Trial") -> int:
+        """The elements in the largest tensor that has grown since a smaller trial."""
+        return max(self._spans() - smaller._spans(), default=0)
+
+    def _spans(self) -> Counter[int]:
+        used = tensors_in([self.arguments, [run.launch.tensors for run in self.runs]])
+        return Counter({x.untyped_storage(): span(x) for x in used}.values())
+
     @cached_property
     def outputs(self) -> list[Output]:
         """The call's results and arguments, each beside the reference's."""
         if reference := self.setup.reference:
             judged = self._stored_indices if self.setup.sampled else None
-            return reference.outputs(self.before, self.arguments, self.returned, judged)
+            metered = replace(reference, meter=self.reference_work)
+            return metered.outputs(self.before, self.arguments, self.returned, judged)
         # Code that returns nothing has its results in the arguments that began empty.
         given = enumerate(tensors_in(self.arguments))
         return [Output(x, None, None) for x in results_in(self.returned)] or [
@@ -220,9 +277,9 @@ def attempt(
                 trial.error = trial.error or error  # even if the host code catches it
                 raise
 
-    target = Target.current() if gpu else Target()
+    target = Target.current() if gpu else setup.target
     route = Route(take, target, setup.configuration, setup.home, fresh=fresh)
-    with workload.hosting(route):
+    with workload.hosting(route), tiles_limited(setup.tile_limit):
         trial.before, trial.arguments = workload.arguments_twice(setup.sizes)
         try:
             reseed()  # as the reference will be
@@ -234,6 +291,7 @@ def attempt(
             if not trial.error:
                 raise
     trial.configurations = route.configurations
+    trial.hidden = route.hidden
     # Neither of these is a fault of the kernel's.
     if isinstance(trial.error, simulator.UnsupportedInstruction) or (
         isinstance(trial.error, simulator.SimulatorError)
@@ -245,6 +303,8 @@ def attempt(
 
 def _laid_out(trial: Trial, launch: Launch) -> Run:
     setup, cluster = trial.setup, launch.binary.cluster.x
+    if observers := setup.observers(launch):
+        launch = replace(launch, observers=(*launch.observers, *observers))
     if launch.aliases or setup.grid:
         grid = Shape(setup.grid + -setup.grid % cluster) if setup.grid else launch.grid
         launch = replace(launch, grid=grid, aliases=())
@@ -252,16 +312,15 @@ def _laid_out(trial: Trial, launch: Launch) -> Run:
     def make_buffer(name: str, address: int, x: Tensor) -> Buffer:
         if x.is_cpu:
             return trial.lent.buffer(name, address, x)
-        storages = [y.untyped_storage() for y in tensors_in(trial.arguments)]
-        if not (contents := setup.contents) or x.untyped_storage() not in storages:
-            return plain_buffer(name, address, x)
-        k, start = storages.index(x.untyped_storage()), first_byte(x)
-        return plain_buffer(name, address, x, lambda _, at: contents(k, at + start))
+        given = enumerate(tensors_in(trial.arguments))
+        own = (k for k, y in given if y.untyped_storage() is x.untyped_storage())
+        contents = partial(setup.contents, next(own, None)) if setup.contents else zeros
+        return plain_buffer(name, address, x, contents)
 
     variables = trial.variables.setdefault(launch.binary, {})
-    return Run(
-        launch, lay_out(launch, make_buffer, variables, setup.poison, setup.skewed)
-    )
+    simulation = lay_out(launch, make_buffer, variables, setup.poison, setup.skewed)
+    simulation.max_work = setup.max_work
+    return Run(launch, simulation)
 
 
 def _simulate(setup: Setup, run: Run, max_steps: int) -> None:

@@ -1,24 +1,28 @@
 """Solves a problem on the simulator and then on any GPU, and writes its report."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from vecadd import simulator
+from vecadd.checking.chosen_sizes import MOST_ELEMENTS, QUICK_ELEMENTS
 from vecadd.checking.diagnosis import SECONDS
 from vecadd.checking.problem import Problem
 from vecadd.checking.runner import HostRaised, Runner
-from vecadd.checking.search import MOST_ELEMENTS, Search
+from vecadd.checking.search import Search
 from vecadd.checking.trial import Setup
-from vecadd.checking.variations import prefixed
+from vecadd.checking.variations.variation import Samples, prefixed
 from vecadd.display import describe
 from vecadd.display.report import Finding, Report
 from vecadd.launching.driver import has_usable_gpu
 from vecadd.launching.gpu_subprocess import GpuSubprocess, NotOnGpu
-from vecadd.launching.workload import many_calls
+from vecadd.launching.workload import Sizes, many_calls
 from vecadd.sanitizer.findings import Findings, errors_among
 from vecadd.system.progress import ticking
 
-_MOST_ON_GPU = 2**24  # elements, in a call whose results are compared there
+_MOST_ON_GPU = (
+    2**24
+)  # elements whose results are compared there, unless they were given
 
 Reword = Callable[[Finding], Finding]
 
@@ -35,7 +39,8 @@ class _Verdict:
         self._problem, self._runner = problem, runner
         self._findings = Findings([], list(problem.unchecked), list(problem.assumed))
         self._search = Search(problem, runner, self._findings)
-        self._judged_on_gpu = False
+        self._examiner, self._chosen = self._search.examiner, self._search.chosen
+        self._judged_on_gpu: list[Sizes] = []
 
     def report(self) -> Report:
         notes, runner = self._findings, self._runner
@@ -45,7 +50,9 @@ class _Verdict:
         only_overflows = all(error.kind == "index-overflow" for error in errors)
         # A kernel that is known to fault or hang is kept off the card.
         if on_gpu := has_usable_gpu() and only_overflows:
-            below = min((f.length for f in errors if f.length), default=2**63)
+            below = min(
+                (math.prod(f.sizes.values()) for f in errors if f.sizes), default=2**63
+            )
             findings += self._first_on_gpu(simulated, below)
         runner.refusals.raise_unless_refusals(self._problem.sizes)
         self._note_limits(simulated, only_overflows)
@@ -57,16 +64,28 @@ class _Verdict:
                 else "With a GPU, this kernel would be checked there instead."
             )
         self._note_binaries()
-        judged = (simulated and bool(self._search.clean)) or self._judged_on_gpu
+        compared = self._examiner.clean * simulated + self._judged_on_gpu
+        asked = self._problem.sizes if self._problem.is_thorough else None
+        judged = bool(compared) and all(sizes in compared for sizes in asked or ())
         return Report(
             self._problem.workload.label,
             "\n".join(dict.fromkeys(binary.source for binary in runner.binaries)),
             findings,
             notes.unchecked,
-            bool(errors_among(findings)) or judged,
+            bool(errors_among(findings)) or (judged and not runner.hidden),
             simulated,
             assumed=notes.assumed,
+            unreached=self._unreached() if simulated and not errors else [],
         )
+
+    def _unreached(self) -> list[str]:
+        """The code that the search did not exercise, although it may be run.
+
+        If host code gives every element a thread, its grid-stride loop cannot repeat.
+        """
+        problem = self._problem
+        has_own_grid = problem.workload.needs_fake_cuda and not problem.sizes
+        return problem.unreached + self._examiner.coverage.unreached(has_own_grid)
 
     def _simulate(self) -> bool:
         try:
@@ -83,10 +102,10 @@ class _Verdict:
         return True
 
     def _first_on_gpu(self, simulated: bool, below: int) -> list[Finding]:
-        """The findings of the first failing call whose first size is under `below`."""
+        """The findings of the first failing call. The sizes' product stays `below`."""
         with GpuSubprocess(SECONDS) as gpu:
             for setup, reword in self._gpu_calls(simulated):
-                if next(iter(setup.sizes.values()), 0) >= below:
+                if math.prod(setup.sizes.values()) >= below:
                     continue
                 try:
                     findings = self._findings_on(gpu, setup)
@@ -110,34 +129,35 @@ class _Verdict:
         except HostRaised:
             is_news = refusals.has_answered and not self._findings.failed
             return refusals.errors() if is_news else []
-        self._judged_on_gpu |= bool(trial.runs) and setup.home == "cpu"
+        if trial.runs and setup.home == "cpu":
+            self._judged_on_gpu.append(setup.sizes)
         return findings
 
     def _gpu_calls(self, simulated: bool) -> Iterator[tuple[Setup, Reword]]:
         """The calls to make on a GPU: the simulator's, and those too long for it."""
-        problem, search = self._problem, self._search
-        untried = search.unfinished
+        problem, search, chosen = self._problem, self._search, self._chosen
+        untried, clean = self._examiner.unfinished, self._examiner.clean
         if not simulated:
-            untried = [*search.chosen_sizes()] or [
+            untried = [*chosen.with_smaller_ones()] or [
                 c.sizes for c in problem.candidates()
             ]
-        small = search.clean + [
+        small = clean + [
             sizes
             for sizes in untried
-            if sizes not in search.clean and search.elements(sizes) <= MOST_ELEMENTS
+            if sizes not in clean and chosen.elements(sizes) <= QUICK_ELEMENTS
         ]
         setups = [problem.setup(s) for s in small + [x.sizes for x in search.long]]
-        setups += [
-            x for x in search.other_configurations() if x.sizes not in search.too_large
-        ]
+        large = [sizes for sizes in problem.sizes or () if sizes not in small]
+        setups += [x for x in search.other_configurations() if x.sizes not in large]
         yield from ((setup, lambda finding: finding) for setup in setups)
         # Only what the code must take is tried: a fault would end the child process.
-        for group in problem.variations(small, lambda: True) if small else ():
+        for group in problem.variations(Samples(small), lambda: True) if small else ():
             for variation in (each for each in group if each.is_promised):
                 for setup in map(problem.setup, variation.sizes):
                     yield replace(setup, workload=variation.workload), variation.reword
-        for sizes in (*search.too_large, *problem.gpu_sizes()):
-            home = "cpu" if search.elements(sizes) <= _MOST_ON_GPU else "meta"
+        most = MOST_ELEMENTS if problem.sizes and problem.is_thorough else _MOST_ON_GPU
+        for sizes in (*large, *problem.gpu_sizes()):
+            home = "cpu" if chosen.elements(sizes) <= most else "meta"
             for configuration in range(self._runner.configurations):
                 setup = replace(problem.setup(sizes, configuration), home=home)
                 yield setup, lambda finding: finding
@@ -147,23 +167,31 @@ class _Verdict:
         for note in self._runner.refusals.notes():
             skip(note)
         if simulated and not (self._runner.binaries or self._findings.failed):
-            label = problem.workload.label
-            skip(f"Anything: {label} launched no CudaKernel and no Triton kernel.")
+            what = (
+                f"{problem.workload.label} launched no CudaKernel and no Triton kernel"
+            )
+            skip(f"Anything: {what}. {self._runner.hidden}".strip())
+        elif self._runner.hidden:
+            skip(f"Some of the kernels. {self._runner.hidden}")
+        if self._runner.has_unlogged:
+            skip("Races in the later part of a launch with too many accesses to keep.")
         if problem.reference is None:
             skip("The values of the results, since there is no reference.")
-        for sizes in search.too_large:
+        for sizes in self._chosen.too_large if only_overflows else ():
             skip(
-                f"Values and races with {describe(sizes) or 'these inputs'}: the "
-                f"simulator runs only a few blocks of more than {MOST_ELEMENTS:,} "
-                "elements. Give it smaller ones too."
+                f"Values and races with {describe(sizes) or 'these inputs'}: an input "
+                f"has over {self._chosen.most_elements:,} elements, so only a few "
+                "blocks were run. Give smaller sizes, or leave `sizes` out."
             )
-        for sizes in search.unfinished[:1]:
+        for sizes in self._examiner.unfinished[:1]:
             skip(
                 f"A call with {describe(sizes) or 'these inputs'}, which takes the "
                 "simulator too long. It is neither proved right nor endless."
             )
         for note in (
-            problem.limits(search.tried) if search.clean and only_overflows else ()
+            problem.limits(search.tried)
+            if self._examiner.clean and only_overflows
+            else ()
         ):
             skip(note)
 

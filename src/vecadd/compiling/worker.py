@@ -65,7 +65,7 @@ def _wait_for_answer(child: Child, name: str) -> tuple[str, str, bytes] | str:
                         f"the compiler died on {name}. It may take "
                         f"{MOST_BYTES >> 30} GiB of memory. {_CAUSES} {last}".strip()
                     ) from None
-            tick()
+            tick(1)
     raise CompileLimit(
         f"{name} is still compiling at the limit of {MOST_SECONDS} s. {_CAUSES}"
     )

@@ -3,10 +3,11 @@
 import html
 import textwrap
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from vecadd.display import Table, describe
 from vecadd.display.code import FOLDED
+from vecadd.display.differences import DifferenceMap
 from vecadd.display.strip import Strip
 from vecadd.system.wording import count_of
 
@@ -22,6 +23,9 @@ class Finding:
     The problem shows at `sizes`, in `launch`, where `thread` of `block` accesses `byte`
     of `parameter`. `code` is the line's text, and `diagram` is what a notebook draws.
     `file` is set only if the line is not in the file that was checked.
+
+    `inputs` are the arguments of the call that failed. A wrong output is in `result`,
+    beside the `expected` one, and `differences` shows where the two differ.
     """
 
     severity: Severity
@@ -38,6 +42,10 @@ class Finding:
     code: str = ""
     diagram: Strip | None = field(default=None, repr=False)
     file: str = field(default="", repr=False)
+    inputs: tuple[Any, ...] | None = field(default=None, repr=False, compare=False)
+    result: Any = field(default=None, repr=False, compare=False)
+    expected: Any = field(default=None, repr=False, compare=False)
+    differences: DifferenceMap | None = field(default=None, repr=False)
 
     @property
     def length(self) -> int | None:
@@ -70,7 +78,8 @@ class Report:
 
     `checked` is false if the kernel could not be run at all, and `simulated` is false
     if only a GPU could run it. `tables` are shown before the findings. `assumed` lists
-    the assumptions behind the verdict.
+    the assumptions behind the verdict. `unreached` has a phrase for each piece of code
+    that was not exercised, and the headline gives the first.
     """
 
     label: str
@@ -81,6 +90,7 @@ class Report:
     simulated: bool = False
     tables: list[Table] = field(default_factory=list)
     assumed: list[str] = field(default_factory=list)
+    unreached: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.findings.sort(key=lambda finding: _ORDER[finding.severity])
@@ -112,6 +122,7 @@ class Report:
             "findings": findings,
             "assumed": self.assumed,
             "unchecked": self.unchecked,
+            "unreached": self.unreached,
             **tables,
         }
 
@@ -122,11 +133,12 @@ class Report:
         parts = [self._verdict(), *map(repr, self.tables)]
         for finding in self.findings:
             code = [f"  | {finding.code}"] if finding.code else []
-            parts.append(
-                "\n".join([_heading(finding), *code, indented(finding.message)])
-            )
+            drawn = finding.differences if finding.severity == "error" else None
+            picture = drawn.text() if drawn else []
+            lines = map(indented, [finding.message, *picture])
+            parts.append("\n".join([_heading(finding), *code, *lines]))
         parts += [f"assumed:\n{indented(text)}" for text in self.assumed]
-        parts += [f"not checked:\n{indented(text)}" for text in self.unchecked]
+        parts += [f"not checked:\n{indented(text)}" for text in self._omissions]
         return "\n\n".join(parts)
 
     def _repr_html_(self) -> str:
@@ -141,16 +153,30 @@ class Report:
                 + (f"<br><code>{code}</code>" if code else "")
                 + f"<p>{html.escape(finding.message)}</p>"
                 + (finding.diagram.html() if finding.diagram else "")
+                + (finding.differences.html() if finding.differences else "")
                 + "</div>"
             )
         parts += [f"<p>Assumed: {html.escape(text)}</p>" for text in self.assumed]
-        parts += [f"<p>Not checked: {html.escape(text)}</p>" for text in self.unchecked]
+        parts += [
+            f"<p>Not checked: {html.escape(text)}</p>" for text in self._omissions
+        ]
         return FOLDED + '<div class="vecadd-report">{}</div>'.format("\n".join(parts))
 
     def _verdict(self) -> str:
         if count := len(self.errors):
             return f"{self.label}: failed, with {count_of(count, 'error')}"
-        return f"{self.label}: {'passed' if self.checked else 'could not be checked'}"
+        if not self.checked:
+            return f"{self.label}: could not be checked"
+        if not self.unreached:
+            return f"{self.label}: passed"
+        first, *others = self.unreached
+        more = f" (and {len(others)} more below)" * bool(others)
+        return f"{self.label}: passed, but {first}{more}"
+
+    @property
+    def _omissions(self) -> list[str]:
+        more = self.unreached[1:] if self.passed else []
+        return [f"{text[0].upper()}{text[1:]}." for text in more] + self.unchecked
 
 
 def _heading(finding: Finding) -> str:

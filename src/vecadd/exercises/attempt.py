@@ -225,10 +225,10 @@ class Attempt:
                     self._refused.append(f"for a shape of {shape} {raised(error)}")
                 raise
 
-        # Every task gives its answer whole tensors, which are aligned.
+        # Each task states the layouts, the values and the sizes that it gives.
         workload, reference = Workload(run, inputs), Reference(self.problem.reference)
         with preserved(run):
-            return solve(Problem(workload, reference, sizes, tries_offset_views=False))
+            return solve(Problem(workload, reference, sizes, is_thorough=False))
 
     @cached_property
     def _wanted(self) -> list[Tensor]:

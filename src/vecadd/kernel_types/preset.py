@@ -9,7 +9,7 @@ from torch import Tensor
 from vecadd.kernel_types.elementwise import ElementwiseCode
 from vecadd.kernel_types.operation import Operation
 from vecadd.launching.capture import launches_of
-from vecadd.launching.launch import MAX_GRID, DoesNotFit, Launch
+from vecadd.launching.launch import MAX_GRID, Launch, NumberDoesNotFit
 from vecadd.launching.routing import Route, Target, routed
 
 SIMULATOR = Target()
@@ -48,7 +48,7 @@ class Preset(ABC):
         """Return the number of blocks that cover `n` elements."""
         blocks = -(-n // self.per_block)
         if blocks > MAX_GRID.x:
-            raise DoesNotFit(
+            raise NumberDoesNotFit(
                 f"{self.label} needs {blocks:,} blocks for {n:,} elements, but a grid "
                 f"has at most {MAX_GRID.x:,}. Give each block more elements."
             )

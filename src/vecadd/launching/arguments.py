@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vecadd.compiling.binary import Binary, Parameter
 from vecadd.compiling.nvrtc import ELEMENTS
-from vecadd.launching.launch import DoesNotFit
+from vecadd.launching.launch import NumberDoesNotFit
 from vecadd.launching.nested import is_dense
 from vecadd.launching.views import on_gpu, require_memory
 from vecadd.system.wording import count_of
@@ -105,7 +105,7 @@ def _number(label: str, dtype: torch.dtype, value: Any) -> bytes:
     if dtype != torch.bool:
         low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
     if not low <= int(value) <= high:
-        raise DoesNotFit(
+        raise NumberDoesNotFit(
             f"{label} is {int(value):,}, but its type, {ELEMENTS[dtype]}, holds from "
             f"{low:,} to {high:,}"
         )

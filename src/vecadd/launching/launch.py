@@ -25,6 +25,10 @@ class DoesNotFit(LaunchError, ValueError):
     """A grid, a block or a numeric argument is outside the limits of a launch."""
 
 
+class NumberDoesNotFit(DoesNotFit):
+    """A number is outside the range of its parameter's type, or of a grid's x."""
+
+
 class IndirectArray(NamedTuple):
     """A tensor at a fixed address, which the kernel does not get as an argument.
 
@@ -74,7 +78,7 @@ class Launch:
                         f"the {what} of {name} is {shape}, and may not be empty"
                     )
                 if size > most:
-                    raise DoesNotFit(
+                    raise (NumberDoesNotFit if most == MAX_GRID.x else DoesNotFit)(
                         f"the {what} of {name} is {shape}, but a card takes at most "
                         f"{most:,} along {axis}"
                     )

@@ -18,11 +18,12 @@ def progress(
 
 
 @contextmanager
-def ticking(doing: str, unit: str) -> Iterator[Callable[[], object]]:
-    """Yields a function that counts one step. The count appears after five seconds."""
+def ticking(doing: str, unit: str) -> Iterator[Callable[[int], object]]:
+    """Yields a function that adds to a count, which appears after five seconds."""
     from tqdm import tqdm
 
-    with tqdm(desc=doing, unit=unit, delay=5, leave=False, mininterval=1) as bar:
+    options = {"delay": 5, "leave": False, "mininterval": 1, "miniters": 0}
+    with tqdm(desc=doing, unit=unit, **options) as bar:
         yield bar.update
 
 

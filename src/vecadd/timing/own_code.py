@@ -110,7 +110,9 @@ class _Race:
             k: w for k, w in own.items() if launches_on_gpu(w.run, copied(arguments))
         }
         for name, workload in traceable.items():
-            require_safe(name, Problem(workload, self._reference, [sizes]))
+            require_safe(
+                name, Problem(workload, self._reference, [sizes], is_thorough=False)
+            )
         if self._reference:
             for name, each in own.items():
                 # Only the check can tell scratch space from an input that is changed.

@@ -7,26 +7,30 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from vecadd.checking.elementwise import values
 from vecadd.checking.elementwise.explanations import ElementwiseExplanations
 from vecadd.checking.elementwise.shrinking import simplest
-from vecadd.checking.problem import OFFSET_VIEW, Problem, Tried
+from vecadd.checking.problem import Problem, Tried
 from vecadd.checking.reference import Reference
 from vecadd.checking.results import Element, first_of, wrong_result
 from vecadd.checking.sizes import Candidate, Priority
 from vecadd.checking.trial import Setup, Trial
 from vecadd.checking.unfit_references import require_elementwise
-from vecadd.checking.variations import (
+from vecadd.checking.variations.layouts import OFFSET_VIEW, with_offsets
+from vecadd.checking.variations.variation import (
+    Samples,
     Variation,
     changed,
     prefixed,
     warning,
-    with_offsets,
 )
 from vecadd.display.report import Finding
 from vecadd.kernel_types.elementwise import ElementwiseCode
 from vecadd.kernel_types.operation import ADD, Operation
+from vecadd.launching.simulated import zeros
+from vecadd.launching.views import first_byte
 from vecadd.launching.workload import Sizes, Workload
 from vecadd.simulator import UnsupportedInstruction
 from vecadd.simulator.memory import SparseBuffer
@@ -44,8 +48,10 @@ _ROUND = (*(2**p for p in range(16, 31, 2)), *(10**p for p in range(5, 10)))
 _LIKELIEST = (25, 26, 54, 78, 250, 300, 450, 500, 501, 528)
 _IN_PLACE = (
     "The kernel is right only while its output is apart from its inputs. Load all that "
-    "a thread needs before storing, or declare the pointers __restrict__, and such "
-    "calls will go through a copy."
+    "a thread needs before storing"
+)
+_OR_RESTRICT = (
+    ", or declare the pointers __restrict__, and such calls will go through a copy"
 )
 
 
@@ -104,9 +110,11 @@ class ElementwiseProblem(Problem):
         dtype = self._code.dtype
         return self._code.workload([values.tensor(x, dtype) for x in pattern])
 
-    def _contents(self, k: int, offsets: Array) -> Array:
+    def _contents(self, k: int | None, x: Tensor, offsets: Array) -> Array:
+        if k is None:
+            return zeros(x, offsets)
         pattern = self._ordinary[min(k, len(self._ordinary) - 1)]
-        return pattern.view(np.uint8)[offsets % pattern.nbytes]
+        return pattern.view(np.uint8)[(offsets + first_byte(x)) % pattern.nbytes]
 
     def candidates(self) -> Iterator[Candidate]:
         """Lengths with every remainder, around the ends of warps and blocks."""
@@ -128,9 +136,9 @@ class ElementwiseProblem(Problem):
                 yield Candidate({"n": n}, priority)
 
     def variations(
-        self, clean: list[Sizes], has_failed: Callable[[], bool]
+        self, samples: Samples, has_failed: Callable[[], bool]
     ) -> Iterator[Iterable[Variation]]:
-        lengths = sorted(sizes["n"] for sizes in clean)
+        lengths = sorted(sizes["n"] for sizes in samples.clean)
         if self._code.dtype.is_floating_point:
             yield self._awkward_values(lengths)
         if self._promises.alignment or not has_failed():
@@ -212,7 +220,8 @@ class ElementwiseProblem(Problem):
         )
         for k, name in enumerate(self._promises.names[: self._operation.inputs]):
             workload = changed(self.workload, lambda x, k=k: (*x[:-1], x[k]))  # type: ignore[misc]
-            reword = warning("in-place", f"when out is {name}", _IN_PLACE)
+            cure = _IN_PLACE + _OR_RESTRICT * (not self._geometry.is_compiled_for) + "."
+            reword = warning("in-place", f"when out is {name}", cure)
             yield Variation(
                 workload, [{"n": n}], reword, is_promised=False, only_results=True
             )

@@ -17,6 +17,7 @@ def past_only(scores, out, queries, keys, BLOCK: tl.constexpr):
 
 def causal_softmax(scores):
     heads, queries, keys = scores.shape
+    assert keys <= 8192
     out = torch.empty_like(scores)
     block = 1024 if keys <= 1024 else 8192
     launch = past_only[(heads * queries,)]

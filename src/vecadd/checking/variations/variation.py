@@ -1,21 +1,34 @@
 """Other arguments for the same call: with other values, offsets or aliasing."""
 
+import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import wraps
-from typing import Any
+from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
+from vecadd.checking.sizes import roundness
 from vecadd.checking.trial import Setup, Trial
 from vecadd.display.report import Finding
-from vecadd.launching.nested import mapped, tensors_in
-from vecadd.launching.routing import current_route
-from vecadd.launching.views import span
+from vecadd.launching.nested import tensors_in
 from vecadd.launching.workload import Sizes, Workload
 
 Arguments = tuple[Any, ...]
+
+
+class Samples(NamedTuple):
+    """The sizes that were `clean`, and the trial among them that repeats most loops."""
+
+    clean: list[Sizes]
+    richest: Trial | None = None
+
+    @property
+    def round(self) -> Sizes:
+        """Small sizes at which host code is likely to choose its fastest kernel."""
+        small = [x for x in self.clean if max(x.values(), default=0) <= 1024]
+        return max(small or self.clean, key=roundness)
 
 
 @dataclass(frozen=True)
@@ -25,6 +38,10 @@ class Variation:
     Given a trial that failed and a way to make others, `simplify` may find a plainer
     workload that fails too. Unless the code `is_promised` to take such arguments, the
     finding is only a warning. If `only_results` count, a race is not held against it.
+
+    A failure counts only if the `control` workload goes right. It is reported as that
+    of the first of the `parts` which fails too. If the arguments `has_special_values`,
+    the results are compared leniently.
     """
 
     workload: Workload
@@ -33,6 +50,9 @@ class Variation:
     simplify: Callable[[Trial, Callable[[Setup], Trial]], Workload] | None = None
     is_promised: bool = True
     only_results: bool = False
+    control: Workload | None = None
+    parts: Sequence["Variation"] = ()
+    has_special_values: bool = False
 
 
 def changed(workload: Workload, change: Callable[[Arguments], Arguments]) -> Workload:
@@ -45,33 +65,19 @@ def changed(workload: Workload, change: Callable[[Arguments], Arguments]) -> Wor
     return replace(workload, inputs=inputs)
 
 
-def with_offsets(workload: Workload, offsets: Sequence[int]) -> Workload:
-    """A copy of `workload` whose tensors start at those offsets into their storage.
-
-    The last offset serves for any further tensors. Tensors that share memory stay.
-    """
-
-    def move_all(arguments: Arguments) -> Arguments:
-        storages = [x.untyped_storage() for x in tensors_in(arguments)]
-
-        def move(x: Tensor) -> Tensor:
-            k = min(storages.index(x.untyped_storage()), len(offsets) - 1)
-            is_shared = storages.count(x.untyped_storage()) > 1
-            return x if is_shared or not offsets[k] else _moved(x, offsets[k])
-
-        with torch._C.DisableTorchFunction():
-            moved: Arguments = mapped(move, arguments)
-        return moved
-
-    return changed(workload, move_all)
-
-
-def _moved(x: Tensor, offset: int) -> Tensor:
-    flat = x.detach().as_strided([span(x)], [1])
-    own = flat.new_empty(offset + len(flat))
-    own[offset:] = flat
-    current_route().fresh.carry_over(x, own)
-    return own.as_strided(x.shape, x.stride(), offset).requires_grad_(x.requires_grad)
+def names_of(workload: Workload, trial: Trial) -> list[str]:
+    """A name for each tensor among the arguments: its parameter's, if it has one."""
+    parameters: list[str] = []
+    with suppress(TypeError, ValueError):  # not every callable has a signature
+        found = inspect.signature(workload.run).parameters.values()
+        parameters = [p.name for p in found if p.kind < p.VAR_POSITIONAL]
+    names = []
+    for k, argument in enumerate(trial.arguments):
+        name = parameters[k] if k < len(parameters) else f"argument {k + 1}"
+        inside = range(len(tensors_in(argument)))
+        is_plain = isinstance(argument, Tensor)
+        names += [name] if is_plain else [f"tensor {j + 1} of {name}" for j in inside]
+    return names
 
 
 def prefixed(words: str) -> Callable[[Finding], Finding]:

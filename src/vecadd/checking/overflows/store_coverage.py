@@ -3,7 +3,7 @@
 It goes by how a small launch of the same code covered them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from vecadd.checking.placing import finding_of
 from vecadd.checking.results import Element, unwritten
 from vecadd.checking.trial import Run, Setup, Trial
 from vecadd.display.report import Finding
+from vecadd.ptx.instructions import Instruction
 from vecadd.sanitizer.access_log import is_to_an_array
 from vecadd.simulator import Access
 from vecadd.simulator.runs import distinct
@@ -41,7 +42,7 @@ class StoreCoverage:
     """Learns from the `typical` trial. `run` makes another call on meta tensors."""
 
     def __init__(self, typical: Trial, run: Callable[[Setup], Trial]) -> None:
-        self._run = run
+        self._run, self._blocks = run, typical.runs[0].launch.grid.size
         self._patterns: dict[tuple[str, str], _Pattern] = {}
         # A counter could hand out the work in any order at all.
         if len(typical.runs) == 1 and not typical.runs[0].log.has_global_atomics:
@@ -72,8 +73,9 @@ class StoreCoverage:
                 found = _stored_again(trial, x) if pattern.once else None
             elif pattern.tile and _has_a_block_for_each(run, x, pattern.tile):
                 found = self._missing_from_a_tile(trial, x, key)
-            else:
-                found = _too_few_blocks(trial, x)
+            else:  # a grid that has not grown may be meant for only a part of the array
+                has_grown = run.launch.grid.size > self._blocks or x in trial.fresh
+                found = _too_few_blocks(trial, x) if has_grown else None
             if found:
                 return found
         return None
@@ -144,7 +146,19 @@ def _too_few_blocks(trial: Trial, x: Tensor) -> Finding | None:
     return replace(finding, what=what, why=NEEDS_A_LOOP)
 
 
-def fallen_short(smaller: Trial, trial: Trial) -> Finding | None:
+class Shortfall(NamedTuple):
+    """The `finding` that `access` stops short of the end of its array.
+
+    The array's accesses get `growth` times as far as they did in a smaller trial. That
+    is 0 if other accesses to the array do reach its end.
+    """
+
+    finding: Finding
+    access: Instruction
+    growth: float
+
+
+def fallen_short(smaller: Trial, trial: Trial) -> Iterator[Shortfall]:
     """Find accesses that reach an array's end in a `smaller` trial, but not here."""
     for early, run in zip(smaller.runs, trial.runs, strict=False):
         # A counter could hand out the work in any order at all.
@@ -160,18 +174,29 @@ def fallen_short(smaller: Trial, trial: Trial) -> Finding | None:
             old, earlier = before.get(key, (0, access))
             growth = access.buffer.size / earlier.buffer.size
             if growth > 1 and old >= 0.5 and share < _SHORT * old:
-                return _short_of_the_end(trial, run, access)
-    return None
+                further = growth * share / old if key.line is None else 0
+                finding = _short_of_the_end(trial, run, access)
+                yield Shortfall(finding, access.instruction, further)
 
 
-def _furthest(run: Run) -> dict[tuple[str, str], tuple[float, Access]]:
-    """For the loads and the stores of each array: the share of it that they reach."""
-    found: dict[tuple[str, str], tuple[float, Access]] = {}
+class _Accesses(NamedTuple):
+    """The loads or the stores of an array: all of them, or those on one `line`."""
+
+    array: str
+    kind: str
+    line: int | None
+
+
+def _furthest(run: Run) -> dict[_Accesses, tuple[float, Access]]:
+    """The share of its array that each group of accesses reaches."""
+    found: dict[_Accesses, tuple[float, Access]] = {}
     for access in filter(is_to_an_array, run.log.accesses):
         buffer = access.buffer
         share = (access.bounds[1] + access.width - buffer.address) / buffer.size
-        if share > found.get(key := (buffer.name, access.kind), (0,))[0]:
-            found[key] = share, access
+        for line in (None, access.instruction.line or 0):
+            key = _Accesses(buffer.name, access.kind, line)
+            if share > found.get(key, (0,))[0]:
+                found[key] = share, access
     return found
 
 

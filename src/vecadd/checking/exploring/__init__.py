@@ -1,0 +1,1 @@
+"""Chooses further sizes, by what the kernels have not yet done."""

@@ -1,0 +1,78 @@
+"""Chooses the overflow hunts of a search: a few for each size and each kernel."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, product
+
+from vecadd.checking.examiner import Examiner, raggedness
+from vecadd.checking.exploring.accepted_sizes import AcceptedSizes
+from vecadd.checking.overflows.hunt import OverflowHunt
+from vecadd.checking.trial import Trial
+from vecadd.display.report import Finding
+from vecadd.sanitizer.findings import errors_among
+
+# The largest factor between two sizes of the first hunt, and of the others.
+_CLOSE, _FAR = 8, 2**12
+# Only the first hunt reports a limit as high as this, such as that of a row's length.
+_NO_REAL_LIMIT = 2**30
+
+
+class Hunts:
+    """Runs the hunts. `reached` has the largest value of each size that was right."""
+
+    def __init__(self, examiner: Examiner, accepted: AcceptedSizes) -> None:
+        self._examiner, self._accepted = examiner, accepted
+        self.reached: dict[str, int] = {}
+        self.is_tiled = True
+
+    def starting_from(
+        self, trial: Trial, axis: str = "", configuration: int = 0, ragged: bool = False
+    ) -> OverflowHunt:
+        """A hunt that grows the size `axis`, or the first, of a trial that is right."""
+        problem, runner = self._examiner.problem, self._examiner.runner
+        setup = replace(problem.setup(trial.setup.sizes, configuration), axis=axis)
+        return OverflowHunt(problem, runner, setup, trial, ragged)
+
+    def run(self, typical: Trial, main: OverflowHunt) -> None:
+        """Hunt until there is an error. Of the limits of one kind, keep the lowest."""
+        findings, limits = self._examiner.findings, list[tuple[int, Finding]]()
+        for hunt in chain([main], self._others(typical)):
+            known = max(sizes[hunt.name] for sizes in self._examiner.clean)
+            finding = hunt.run(_CLOSE if hunt is main else _FAR, known)
+            if hunt.name not in self.reached:
+                self.reached[hunt.name] = hunt.reached
+                for text in hunt.unchecked:
+                    findings.skip(text)
+            if finding and finding.severity == "error":
+                findings.keep(finding)
+                break
+            if finding and (hunt is main or hunt.limit < _NO_REAL_LIMIT):
+                limits.append((hunt.limit, finding))
+        self.is_tiled = main.prober.coverage.is_tiled
+        for _, warning in sorted(limits, key=lambda each: each[0]):
+            findings.keep(warning)
+
+    def _others(self, typical: Trial) -> Iterator[OverflowHunt]:
+        examiner, sizes = self._examiner, typical.setup.sizes
+        names = list(sizes)[: None if examiner.problem.is_thorough else 1]
+        for configuration in range(1, examiner.runner.configurations):
+            yield self.starting_from(typical, configuration=configuration)
+        # Host code often has one kernel for round sizes, and another for the rest.
+        hunted = {run.launch.binary.entry for run in typical.runs}
+        others = [x for kernels, x in examiner.by_kernels.items() if kernels - hunted]
+        if others:
+            yield self.starting_from(min(others, key=raggedness), ragged=True)
+        for name in names[1:]:
+            yield self.starting_from(typical, name)
+        # With the other sizes equal, all the arrays pass 2³² elements together. With
+        # those at 1, even an index within one row does.
+        for other, name in product((4, 1), names if len(names) > 1 else ()):
+            wanted = dict.fromkeys(sizes, other) | {name: sizes[name]}
+            if (least := self._accepted.nearest(wanted, sizes)) == sizes:
+                continue
+            with examiner.runner.refusals.ignored():
+                examined = examiner.examine(examiner.problem.setup(least))
+            if examined:
+                examiner.keep(*examined)
+                if examined[0].runs and not errors_among(examined[1]):
+                    yield self.starting_from(examined[0], name)

@@ -1,0 +1,1 @@
+"""Tries the same call with other layouts and values in its arguments."""

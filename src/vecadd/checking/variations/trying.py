@@ -1,0 +1,91 @@
+"""Tries a problem's variations, and reports each failure on its plainest arguments."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+from vecadd.checking.budget import HEAVY
+from vecadd.checking.examiner import Examiner
+from vecadd.checking.results import output_errors
+from vecadd.checking.trial import Trial
+from vecadd.checking.variations.variation import Samples, Variation
+from vecadd.display.report import Finding
+from vecadd.launching.workload import Sizes
+from vecadd.sanitizer.findings import errors_among
+
+_IN_ALL = 300_000  # steps, for the variations that the code is not promised to take
+
+
+def try_variations(examiner: Examiner) -> None:
+    """Keep the first finding of each group of variations."""
+    findings, clean = examiner.findings, examiner.clean
+    if not examiner.richest or any(each.kind == "endless" for each in findings.kept):
+        return
+    samples, trier = Samples(clean, examiner.richest), _Trier(examiner)
+    for group in examiner.problem.variations(samples, lambda: findings.failed):
+        trier.left = _IN_ALL // 3
+        for finding in filter(None, map(trier.error_of, group)):
+            findings.keep(finding)
+            break
+        if trier.ran_out:
+            findings.skip(
+                "Some other layouts and values, for which the call is too slow."
+            )
+
+
+class _Trier:
+    def __init__(self, examiner: Examiner) -> None:
+        self._examiner, self.left, self.ran_out = examiner, 0, False
+
+    def error_of(self, variation: Variation) -> Finding | None:
+        """The variation's first error, on the plainest arguments that show it."""
+        examiner = self._examiner
+        if self.left <= 0 and not variation.is_promised:
+            self.ran_out = True
+            return None
+        if not (failure := self._first_error(variation, variation.sizes)):
+            return None
+        trial, finding = failure
+        if variation.control and self._first_error(
+            replace(variation, workload=variation.control), [trial.setup.sizes]
+        ):
+            return None
+        for part in variation.parts:
+            if self._first_error(part, [trial.setup.sizes]):
+                variation = part
+                break
+        if variation.simplify and finding.kind == "wrong-result" and not trial.error:
+            run = partial(examiner.runner.run, max_steps=2 * HEAVY)
+            variation = replace(variation, workload=variation.simplify(trial, run))
+        smaller = [
+            c.sizes for c in examiner.budget.clean if c.elements < trial.largest_array
+        ]
+        _, finding = (
+            self._first_error(variation, [*smaller, trial.setup.sizes]) or failure
+        )
+        return variation.reword(finding)
+
+    def _first_error(
+        self, variation: Variation, all_sizes: Iterable[Sizes]
+    ) -> tuple[Trial, Finding] | None:
+        examiner = self._examiner
+        for sizes in all_sizes:
+            setup = replace(examiner.problem.setup(sizes), workload=variation.workload)
+            if setup.reference and variation.has_special_values:
+                setup = replace(setup, reference=replace(setup.reference, lenient=True))
+            unfinished = list(examiner.unfinished)
+            with (
+                examiner.runner.refusals.ignored()
+            ):  # code may turn such arguments down
+                trial, findings = examiner.examine(setup) or (None, [])
+            examiner.unfinished = unfinished
+            if trial is None:
+                continue
+            self.left -= trial.cost + trial.reference_work.cost
+            if trial.is_refused and not variation.is_promised:
+                continue
+            if variation.only_results:
+                findings = [] if trial.error else output_errors(trial)
+            if errors := errors_among(findings):
+                return trial, errors[0]
+        return None

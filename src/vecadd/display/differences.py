@@ -1,0 +1,63 @@
+"""A picture of where a result differs from the expected one."""
+
+import html
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MOST_ROWS, _MOST_COLUMNS = 8, 64
+# The text and the colour of a cell in which no, some or all elements are wrong.
+_MARKS, _FILLS = ".+#", ("#e6e6e6", "#f6b48c", "#c9500a")
+
+
+@dataclass(frozen=True)
+class DifferenceMap:
+    """A grid over a tensor of `shape`, whose last axis runs from left to right.
+
+    Each of the `cells` is 0, 1 or 2, if no, some or all of its elements are wrong. A
+    cell covers `height` rows and `width` columns.
+    """
+
+    shape: tuple[int, ...]
+    cells: tuple[tuple[int, ...], ...]
+    height: int
+    width: int
+
+    @classmethod
+    def of(cls, wrong: NDArray[np.bool_]) -> "DifferenceMap":
+        """Draw a mask of the wrong elements."""
+        rows = wrong.reshape(-1, wrong.shape[-1])
+        some, every, steps = rows, rows, []
+        for axis, most in enumerate((_MOST_ROWS, _MOST_COLUMNS)):
+            # A power of two lines the cells up with warps and tiles.
+            steps.append(1 << (-(-rows.shape[axis] // most) - 1).bit_length())
+            starts = np.arange(0, rows.shape[axis], steps[-1])
+            some = np.logical_or.reduceat(some, starts, axis)
+            every = np.logical_and.reduceat(every, starts, axis)
+        cells = tuple(map(tuple, (some.astype(int) + every).tolist()))
+        return cls(wrong.shape, cells, *steps)
+
+    def _key(self, wrong: str, partly: str) -> str:
+        text = f"The result has shape {self.shape}. {wrong} is wrong"
+        if self.height * self.width == 1:
+            return text + "."
+        size = f"{self.height:,} × " * (len(self.shape) > 1) + f"{self.width:,}"
+        return f"{text}, and {partly} is partly wrong. A cell is {size} elements."
+
+    def text(self) -> list[str]:
+        """The lines of the picture, and then its key."""
+        rows = ["".join(_MARKS[cell] for cell in row) for row in self.cells]
+        return [*rows, self._key("#", "+")]
+
+    def html(self) -> str:
+        """Returns the grid as a table, since notebooks strip SVG outputs."""
+        style = "padding:0;width:9px;height:12px;border:1px solid #fff;background:"
+        rows = "".join(
+            '<tr style="display:flex">'
+            + "".join(f'<td style="{style}{_FILLS[cell]}"></td>' for cell in row)
+            + "</tr>"
+            for row in self.cells
+        )
+        key = html.escape(self._key("Dark orange", "light orange"))
+        return f'<table style="margin:.6em 0 0">{rows}</table><small>{key}</small>'

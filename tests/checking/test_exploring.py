@@ -1,0 +1,130 @@
+"""The search chooses sizes by coverage, and says what it could not reach."""
+
+import pytest
+import torch
+from helpers import own_code
+
+import vecadd
+
+
+def check(case, **options):
+    return vecadd.check(
+        case.run, **{"inputs": case.inputs, "reference": case.reference} | options
+    )
+
+
+def error_of(report):
+    assert len(report.errors) == 1, report
+    return report.errors[0]
+
+
+def test_right_code_passes_with_nothing_unreached():
+    report = check(own_code("deep/row_sums"))
+    assert repr(report).startswith("run: passed\n") and not report.findings, report
+    assert report.unreached == report.as_json()["unreached"] == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cols"),
+    [
+        ("sum += part", "sum = part", 8193),  # it needs a second turn
+        ("sum += part", "sum += part * (start < 16384)", 16385),  # and this a third
+        ("sum += part", "if (cols == 777) return;\n sum += part", 777),
+        ("sum += part", "if (cols >= 31745) return;\n sum += part", 31745),
+        ("x.shape[1])", "x.shape[1] - (x.shape[1] == 5120))", 5120),  # in the host code
+    ],
+)
+def test_a_bug_past_the_usual_sizes_is_found_where_it_starts(old, new, cols):
+    found = error_of(check(own_code("deep/row_sums", old, new)))
+    assert (found.kind, found.sizes["cols"]) == ("wrong-result", cols)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "x.shape[1] % 128 == 0",
+        "x.shape[1] % 384 == 0 and len(x) % 6 == 0",  # none of the usual sizes is taken
+        "x.shape[1] in (1024, 2560) and x.shape[1] % len(x) == 0",
+    ],
+)
+def test_the_search_learns_which_sizes_the_host_code_takes(condition):
+    case = own_code(
+        "deep/row_sums", "    y = x.new", f"    assert {condition}\n    y = x.new"
+    )
+    assert check(case).passed
+    no_tail = "end = min(cols < 1024 ? cols : cols / 1024 * 1024,"
+    case.kernel = vecadd.CudaKernel(
+        case.kernel.source.replace("end = min(cols,", no_tail)
+    )
+    assert error_of(check(case)).sizes["cols"] % 1024
+
+
+def test_a_loop_that_never_repeats_is_in_the_headline():
+    case = own_code("deep/row_sums")
+    report = check(case, inputs=lambda rows: case.inputs(rows, 3000))
+    assert report.passed and report.unreached == ["the loop on line 6 never repeated"]
+    headline = "run: passed, but the loop on line 6 never repeated"
+    assert repr(report).startswith(headline) and headline in report._repr_html_()
+
+
+def test_code_that_never_runs_is_named_but_assertions_and_slow_paths_are_not():
+    kernel = vecadd.CudaKernel("""
+    __global__ void wave(const float* x, float* y, float* copy, bool twice, long n) {
+      for (long i = blockIdx.x * 64l + threadIdx.x; i < n; i += gridDim.x * 64l) {
+        assert(x[i] == x[i]);
+        float v = sinf(x[i]) / (1 + i / n);
+        if (twice) {
+          v = erff(v) * x[n - 1 - i];
+          v = v / (1 + expf(v));
+        }
+        y[i] = v;
+        if (copy) copy[i] = v;
+      }
+    }""")
+
+    def run(x):
+        y = torch.empty(len(x))
+        kernel[-(-len(x) // 64), 64](x.contiguous(), y, None, False, len(x))
+        return y
+
+    report = vecadd.check(run, inputs=lambda n: torch.rand(n), reference=torch.sin)
+    assert report.unreached == ["lines 7 to 8 never ran", "line 11 never ran"]
+    assert "never ran (and 1 more below)" in repr(report)
+    assert "Line 11 never ran." in repr(report)
+
+
+def test_values_are_compared_at_the_sizes_that_were_given():
+    sizes = [{"rows": 300, "cols": 9000}]
+    assert check(own_code("deep/row_sums"), sizes=sizes).passed
+    late = own_code(
+        "deep/row_sums", "sum += part", "sum += blockIdx.x < 299 ? part : 0"
+    )
+    assert error_of(check(late, sizes=sizes)).sizes == sizes[0]
+
+
+def test_sizes_that_cannot_be_compared_do_not_pass():
+    report = check(own_code("deep/row_sums"), sizes=[{"rows": 2**20, "cols": 4096}])
+    assert not report.passed and not report.errors, report
+    assert "only a few blocks were run" in repr(report)
+
+
+def test_the_code_is_checked_for_the_card_that_is_named():
+    case = own_code("deep/row_sums", "[len(x), 128]", "[len(x), 128, 120_000]")
+    sizes = [{"rows": 2, "cols": 9}]
+    assert check(case, sizes=sizes).passed
+    assert error_of(check(case, sizes=sizes, card="RTX 4090")).kind == "launch"
+    with pytest.raises(ValueError, match="RTX 9"):
+        check(case, card="RTX 9")
+
+
+def test_the_headline_says_when_a_files_own_launch_was_not_run(tmp_path):
+    (path := tmp_path / "add.cu").write_text("""
+    __global__ void add(const float* a, const float* b, float* c, long long n) {
+      long long i = blockIdx.x * (long long)blockDim.x + threadIdx.x;
+      if (i < n) c[i] = a[i] + b[i];
+    }
+    void go(float* a, float* b, float* c, long n) { add<<<n / 256, 256>>>(a, b, c, n); }
+    """)
+    assert ": passed, but the file's own launch was not run\n" in repr(
+        vecadd.check(path)
+    )
