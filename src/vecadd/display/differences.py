@@ -39,7 +39,7 @@ class DifferenceMap:
         return cls(wrong.shape, cells, *steps)
 
     def _key(self, wrong: str, partly: str) -> str:
-        text = f"The result has shape {self.shape}. {wrong} is wrong"
+        text = f"In this map of the result, of shape {self.shape}, {wrong} is wrong"
         if self.height * self.width == 1:
             return text + "."
         size = f"{self.height:,} × " * (len(self.shape) > 1) + f"{self.width:,}"
@@ -59,5 +59,5 @@ class DifferenceMap:
             + "</tr>"
             for row in self.cells
         )
-        key = html.escape(self._key("Dark orange", "light orange"))
+        key = html.escape(self._key("dark orange", "light orange"))
         return f'<table style="margin:.6em 0 0">{rows}</table><small>{key}</small>'
