@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+import triton
+import triton.language as tl
 from helpers import own_code
 
 import vecadd
@@ -128,3 +130,66 @@ def test_the_headline_says_when_a_files_own_launch_was_not_run(tmp_path):
     assert ": passed, but the file's own launch was not run\n" in repr(
         vecadd.check(path)
     )
+
+
+def test_a_bug_that_needs_two_large_sizes_is_found():
+    both = "sum += blockIdx.x * 1.0f < 20 || cols * 1.0f < 150 ? part : 0"
+    case = own_code("deep/row_sums", "sum += part", both)
+
+    def inputs(rows, cols, unused):
+        return case.inputs(rows, cols)
+
+    assert error_of(check(case, inputs=inputs)).kind == "wrong-result"
+
+
+def test_host_code_may_use_what_any_block_stores():
+    """A grid that looks too large for its arrays may still be needed in full."""
+    kernel = vecadd.CudaKernel("""
+    __global__ void number(long* index) {
+      if (threadIdx.x == 0) index[blockIdx.x] = blockIdx.x;
+    }""")
+
+    def run(x):
+        kernel[len(x), 256](index := torch.empty(len(x), dtype=torch.long))
+        return x.gather(0, index)
+
+    assert vecadd.check(run, inputs=(torch.randn(999),), reference=torch.clone)
+
+
+@triton.autotune([triton.Config({}, num_warps=k) for k in (1, 2)], key=[])
+@triton.jit(do_not_specialize=["n"])
+def split_sum(x, y, n, SPLIT: tl.constexpr):
+    total = tl.zeros([128], tl.float32)
+    for start in range(tl.program_id(0) * 128, n, tl.num_programs(0) * 128):
+        i = start + tl.arange(0, 128)
+        total += tl.load(x + i, i < n, 0.0)
+    if SPLIT:
+        tl.atomic_add(y, tl.sum(total))
+    else:
+        tl.store(y, tl.sum(total))
+
+
+def sum_in_parts(x):
+    assert len(x) < 2**20
+    split = len(x) > 9000
+    split_sum[(1 + split,)](x.contiguous(), y := x.new_zeros(()), len(x), split)
+    return y
+
+
+def test_tuning_is_tried_again_at_the_sizes_that_use_atomics():
+    options = {"inputs": lambda n: torch.randn(n), "reference": torch.sum}
+    assert "reset_to_zero" in error_of(vecadd.check(sum_in_parts, **options)).why
+    short = vecadd.check(sum_in_parts, sizes=[{"n": 999}], **options)
+    line = split_sum.fn.fn.__code__.co_firstlineno + 8
+    assert short.unreached == [f"the store on line {line} never ran"]
+
+
+def test_a_kernel_that_the_interpreter_took_is_named(monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+
+    @triton.jit
+    def fill(y):
+        tl.store(y, 1.0)
+
+    report = vecadd.check(lambda y: fill[(1,)](y), inputs=(torch.zeros(1),))
+    assert not report.passed and "TRITON_INTERPRET" in report.unchecked[0], report

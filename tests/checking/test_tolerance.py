@@ -143,3 +143,19 @@ def test_a_wrong_result_carries_what_is_needed_to_see_it_again():
     assert case.reference(*found.inputs).equal(found.expected)
     assert "\n  ......\n  ...###\n  ......\n" in repr(report)
     assert report._repr_html_().count("background:#c9500a") == 3
+
+
+@pytest.mark.parametrize("kind", ["float", "half"])
+def test_a_sum_across_a_warp_in_16_bits_gets_the_warning_too(kind):
+    kernel = vecadd.CudaKernel(f"""
+    #include <cuda_fp16.h>
+    __global__ void sum(const half* x, half* y) {{
+      {kind} sum = 0;
+      for (int i = 0; i < 8; i++) sum += {kind}(x[i * 32 + threadIdx.x]);
+      for (int d = 16; d; d /= 2) sum += __shfl_xor_sync(~0u, sum, d);
+      if (threadIdx.x == 0) *y = sum;
+    }}""")
+    report = vecadd.check(
+        kernel[1, 32], inputs=(torch.ones(256).half(), torch.empty(1).half())
+    )
+    assert [f.kind for f in report.findings] == ["precision"] * (kind == "half")

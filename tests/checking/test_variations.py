@@ -109,3 +109,57 @@ def test_a_stride_of_0_in_the_inputs_is_named_as_the_cause():
     case = own_code("deep/softmax", "y, x.stride(0)", "y, x.shape[1]")
     [found] = check(case, inputs=(torch.randn(1, 9).expand(4, 9),), sizes=None).errors
     assert found.kind == "out-of-bounds" and "x has a stride of 0" in found.why
+
+
+SCALE = """
+template <class Index>
+__global__ void pick(const float* x, const void* at, const float* bias, float* y,
+                     float scale, bool negate, int count) {
+  int k = threadIdx.x;
+  float v = x[((const Index*)at)[k]] * scale * (negate ? -1 : 1);
+  for (int j = 0; j < 4; j++) v += j < count ? x[j] : 0;
+  y[k] = bias ? v + bias[k] : v;
+}"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kind", "words"),
+    [
+        ("", "", None, ""),
+        ("* scale", "* 0.5f", "special-values", "when scale is 0.25"),
+        ("negate ? -1 : 1", "1", "special-values", "when negate is True"),
+        (
+            "bias ? v + bias[k] : v",
+            "v + bias[k]",
+            "special-values",
+            "when bias is None",
+        ),
+        ("const Index*", "const long*", "other-dtype", "int64 arguments are int32"),
+        ("j < count ? x[j] : 0", "(j < count) * x[j]", "special-values", "x holds NaN"),
+    ],
+)
+def test_options_dtypes_and_unused_elements_are_varied(old, new, kind, words):
+    source = SCALE.replace(old, new)
+    kernels = {
+        dtype: vecadd.CudaKernel(source, f"pick<{name}>")
+        for dtype, name in [(torch.int32, "int"), (torch.int64, "long")]
+    }
+
+    def run(x, at, bias, scale, negate):
+        assert x.is_contiguous() and at.is_contiguous()
+        y, own = torch.empty(len(at)), None if bias is None else bias.contiguous()
+        kernels[at.dtype][1, len(at)](x, at, own, y, scale, negate, 2)
+        return y
+
+    def reference(x, at, bias, scale, negate):
+        y = x[at] * (-scale if negate else scale) + x[:2].sum()
+        return y if bias is None else y + bias
+
+    def inputs(n):
+        return torch.randn(n + 4), torch.arange(4, n + 4), torch.randn(n), 0.5, False
+
+    report = vecadd.check(run, inputs=inputs, reference=reference, sizes=[{"n": 9}])
+    if kind is None:
+        assert is_quiet(report), report
+    else:
+        assert (found := warning_of(report)).kind == kind and words in found.what

@@ -16,6 +16,7 @@ from vecadd.launching.workload import Sizes
 from vecadd.sanitizer.findings import Findings, errors_among
 
 _CHEAP = HEAVY // 2  # steps, for a call that is repeated with many other arguments
+_FOR_SHRINKING = 1_500_000  # steps
 _NO_WRAP_BELOW = 2**15  # elements
 
 Examined = tuple[Trial, list[Finding]]
@@ -26,7 +27,8 @@ class Examiner:
 
     Of the trials that went right, the `typical` one has the roundest sizes, and the
     `richest` repeats the most loops. `by_kernels` has a ragged one for each set of
-    kernels. `unfinished` sizes took too long.
+    kernels, and `with_atomics` is the first that has any. `unfinished` sizes took too
+    long.
     """
 
     def __init__(self, problem: Problem, runner: Runner, findings: Findings) -> None:
@@ -35,6 +37,7 @@ class Examiner:
         self.coverage = Coverage()
         self.typical: Trial | None = None
         self.richest: Trial | None = None
+        self.with_atomics: Trial | None = None
         self.by_kernels: dict[frozenset[str], Trial] = {}
         self.unfinished: list[Sizes] = []
         self._richness: tuple[int, ...] = ()
@@ -96,16 +99,19 @@ class Examiner:
         setup, is_slow = trial.setup, not getattr(trial.error, "stuck", True)
         for finding in filter(self.findings.is_new, findings):
             if passing and finding.sizes and not is_slow:
-                probe = partial(self._like, finding, setup, steps)
+                end = self.runner.spent + _FOR_SHRINKING
+                probe = partial(self._like, finding, setup, steps, end)
                 finding = onset(probe, passing, finding, setup.grown)
             if passing and finding.severity == "error" and finding.sizes:
                 finding = self._explained(finding, trial, passing, steps)
             self.findings.keep(finding)
 
     def _like(
-        self, finding: Finding, setup: Setup, steps: int | None, size: int
+        self, finding: Finding, setup: Setup, steps: int | None, end: int, size: int
     ) -> Finding | None:
         """Look for a finding of the same kind, with another value of the grown size."""
+        if self.runner.spent > end:
+            return None
         with self.runner.refusals.ignored():
             _, findings = self.examine(setup.at(size), steps) or (None, [])
         key = finding.severity, finding.kind
@@ -129,6 +135,8 @@ class Examiner:
             return
         kernels = frozenset(run.launch.binary.entry for run in trial.runs)
         self.budget.clean.append(Clean(sizes, trial.largest_array, trial.cost, kernels))
+        if not self.with_atomics and any(x.log.has_global_atomics for x in trial.runs):
+            self.with_atomics = trial
         is_new = kernels not in self.by_kernels
         if is_new or not setup.is_large:
             self.by_kernels[kernels] = min(

@@ -11,6 +11,7 @@ from vecadd.launching.launch import Launch
 from vecadd.sanitizer.sampling import edges_and_middle
 
 _WHOLE, _WHOLE_WORK = 2**20, 2**25  # elements, and instructions over all threads
+_SAMPLED_WORK, _STEP = 2**31, 1000  # instructions, and those that count as one step
 
 
 def some_blocks(launch: Launch) -> list[int]:
@@ -64,7 +65,11 @@ def long_calls(
         and _can_be_sampled(typical, runner, steps)
     ):
         return
-    longest = factor_for(2**24 if has_time else 2**22)
+    # The reference does all the work that the kernel would have done.
+    work += _STEP * typical.reference_work.cost
+    longest = factor_for(
+        min(2**24 if has_time else 2**22, elements * _SAMPLED_WORK // work)
+    )
     for factor in (longest // 32 * 3, longest):
         if factor > whole:
             yield (

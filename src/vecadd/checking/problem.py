@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import NamedTuple
 
 from vecadd.checking.explanations import Explanations
@@ -9,6 +10,8 @@ from vecadd.checking.reference import Reference
 from vecadd.checking.sizes import Candidate, awkward, is_degenerate
 from vecadd.checking.trial import Configuration, MetaContents, Setup, Trial
 from vecadd.checking.variations.layouts import offset_views, strided_views
+from vecadd.checking.variations.options import other_dtypes, other_options
+from vecadd.checking.variations.unused_memory import unused_elements
 from vecadd.checking.variations.values import empty_sizes, special_values
 from vecadd.checking.variations.variation import Samples, Variation
 from vecadd.display.report import Finding
@@ -84,11 +87,16 @@ class Problem:
         self, samples: Samples, has_failed: Callable[[], bool]
     ) -> Iterator[Iterable[Variation]]:
         """Groups of other arguments to try. Each group gives at most one finding."""
-        if samples.richest and callable(self.workload.inputs) and not has_failed():
-            yield offset_views(self.workload, samples.richest, samples.round)
-            yield strided_views(self.workload, samples.richest, samples.round)
-            yield special_values(self.workload, samples.richest)
-            yield empty_sizes(self.workload, samples.richest) if not self.sizes else ()
+        workload, trial = self.workload, samples.richest
+        if trial and callable(workload.inputs) and not has_failed():
+            yield offset_views(workload, trial, samples.round)
+            yield strided_views(workload, trial, samples.round)
+            yield chain(
+                other_options(workload, trial), unused_elements(workload, trial)
+            )
+            yield special_values(workload, trial)
+            yield other_dtypes(workload, trial)
+            yield () if self.sizes else empty_sizes(workload, trial)
 
     def long_sizes(self) -> Sequence[int]:
         """Values of the first size to run whole. If empty, the search chooses."""
@@ -113,7 +121,7 @@ class Problem:
     def limits(self, tried: Tried) -> list[str]:
         """Sentences that say what a pass does not cover."""
         is_varied = self.is_thorough and callable(self.workload.inputs)
-        text = "Dtypes" if is_varied else "Values, dtypes and layouts"
+        text = "Most dtypes" if is_varied else "Values, dtypes and layouts"
         text += " other than those of `inputs`"
         if self.sizes:
             return [text + ", and other sizes."]

@@ -59,8 +59,8 @@ class Reference:
     called as host code is.
 
     `compare` takes the place of any tolerance. A `lenient` comparison is for special
-    values: it allows the default tolerance too, and skips what the reference does not
-    settle. `meter` counts the work of the reference.
+    values: it allows 1% and the default tolerance too, and skips what the reference
+    does not settle. `meter` counts the work of the reference.
     """
 
     function: Callable[..., Any]
@@ -161,6 +161,7 @@ class Reference:
             pair = _flat(actual, index), _flat(right, index)
             mask = self._wrong(*pair, given, varied)
             if self.lenient and tolerance.anywhere(mask):
+                mask &= tolerance.differs(*pair, rtol=0.01)
                 mask &= ~tolerance.is_undecided(*pair, varied)
                 mask &= self._wrong(*pair, given, varied, by_default=True)
             if index is not None:
@@ -182,6 +183,10 @@ class Reference:
                 mask = wrong(actual, right, 0, k)
             found.append(Output(actual, right, mask, k, untouched))
         return found
+
+    def accepts(self, arguments: Any) -> bool:
+        """Whether the reference takes these arguments without raising."""
+        return self._varied(arguments, lambda x: x) is not None
 
     def _compared(
         self,

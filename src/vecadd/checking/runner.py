@@ -28,6 +28,7 @@ from vecadd.simulator import Observer
 from vecadd.simulator.simulation import MAX_THREAD_STEPS
 from vecadd.simulator.threads import ThreadSet
 
+_CALLING, _COMPILING = 1_000, 25_000  # in steps; long code takes longer to compile
 _NOT_THE_READERS = (
     simulator.SimulatorError,
     CompileError,
@@ -47,14 +48,15 @@ class Runner:
 
     It notes the `binaries` that they launch, whether any of those `prints`, and the
     most autotune `configurations` that any has. A call `has_unlogged` accesses if it
-    made too many to search for races.
+    made too many to search for races. `spent` is the cost of all this in steps, with
+    the time of compiling and of the reference counted as steps too.
     """
 
     def __init__(self, tick: Callable[[int], object]) -> None:
         self.binaries: dict[Binary, None] = {}
         self.refusals = Refusals()
         self.prints, self.configurations, self.has_unlogged = False, 1, False
-        self._hidden = HiddenLaunches()
+        self._hidden, self.spent = HiddenLaunches(), 0
         self._tick = tick
         self._variables: KernelVariables | None = None
 
@@ -82,6 +84,7 @@ class Runner:
             self.refusals.add(setup, error)
             raise HostRaised from None
         self.refusals.has_answered = True
+        self.spent += trial.reference_work.cost
         self._hidden.interpreted |= trial.hidden.interpreted
         self._hidden.ran_eagerly |= trial.hidden.ran_eagerly
         self.has_unlogged |= not (trial.is_logged or trial.too_long)
@@ -94,12 +97,32 @@ class Runner:
         """Skip the idle blocks of a vast grid, unless the outcome needs them."""
         if gpu or setup.sampled or setup.home == "meta":
             return self.run(setup, max_steps, gpu)
-        trial = self.run(replace(setup, blocks=_busy), max_steps)
-        partial_runs = [run for run in trial.runs if not run.ran_whole]
-        if trial.error or not partial_runs:
+        skipping: list[Launch] = []
+
+        def busy(launch: Launch) -> list[int] | None:
+            blocks = busy_blocks(
+                launch.grid, launch.block, most_elements(launch.tensors)
+            )
+            skipping.extend([launch] if blocks else [])
+            return blocks
+
+        # The host code, or a later launch, may need what the other blocks would store.
+        try:
+            trial = self.run(replace(setup, blocks=busy), max_steps)
+        except Exception:
+            if not skipping:
+                raise
+            return self.run(setup, max_steps)
+        ended = trial.runs[: -1 if trial.error else None]
+        if not (partial_runs := [run for run in ended if not run.ran_whole]):
             return trial
-        if all(map(_ends_idle, partial_runs)) and (
-            stores_every_result(trial) or not (diagnose(trial) or leaves_poison(trial))
+        if (
+            not trial.error
+            and all(map(_ends_idle, partial_runs))
+            and (
+                stores_every_result(trial)
+                or not (diagnose(trial) or leaves_poison(trial))
+            )
         ):
             return trial
         return self.run(setup, max_steps)
@@ -142,7 +165,11 @@ class Runner:
         if setup.max_work > MAX_THREAD_STEPS:  # it may take minutes
             setup = replace(setup, observers=lambda _: [_Progress(self._tick)])
         trial = attempt(setup, max_steps, gpu)
-        self.binaries |= dict.fromkeys(run.launch.binary for run in trial.runs)
+        self.spent += _CALLING + trial.cost
+        for binary in (run.launch.binary for run in trial.runs):
+            if binary not in self.binaries:
+                self.binaries[binary] = None
+                self.spent += _COMPILING + 25 * len(binary.program.instructions)
         self.prints |= any(run.simulation.printed.calls for run in trial.runs)
         return trial
 
@@ -155,10 +182,6 @@ class _Progress(Observer):
 
     def on_instructions(self, places: range, threads: ThreadSet, turns: int) -> None:
         self._tick(0)
-
-
-def _busy(launch: Launch) -> list[int] | None:
-    return busy_blocks(launch.grid, launch.block, most_elements(launch.tensors))
 
 
 def _ends_idle(run: Run) -> bool:

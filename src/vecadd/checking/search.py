@@ -16,7 +16,7 @@ from vecadd.checking.placing import placed
 from vecadd.checking.problem import Problem, Tried
 from vecadd.checking.reference import Reference
 from vecadd.checking.runner import HostRaised, Runner
-from vecadd.checking.sizes import Candidate, roundness
+from vecadd.checking.sizes import Candidate, Priority, roundness
 from vecadd.checking.trial import Setup, Trial
 from vecadd.checking.variations.trying import try_variations
 from vecadd.display.report import Finding
@@ -30,6 +30,7 @@ _TUNED_IN_PLACE = (
     "place is made many times. Name that argument in restore_value=[…], or in "
     "reset_to_zero=[…] if it starts as zeros."
 )
+_FOR_SMALL_SIZES, _BEFORE_MIXING = 1_200_000, 2_400_000  # steps
 _NOT_HUGE = "Huge sizes, until these errors are mended."
 
 
@@ -81,6 +82,10 @@ class Search:
             try_variations(self.examiner)
         if exploration and not findings.failed:
             exploration.follow_hints()
+        if exploration and self._runner.spent < _BEFORE_MIXING:
+            exploration.mix()
+        if exploration and not findings.failed:
+            self._try_tuning_with_atomics()
         if typical and not problem.sizes:
             self._try_large_sizes(typical)
         elif findings.failed and not problem.sizes:
@@ -101,7 +106,9 @@ class Search:
             previous[tuple(others)] = first
 
         for candidate in self._candidates():
-            if examiner.budget.allows(candidate, self._findings.failed):
+            has_time = self._runner.spent < _FOR_SMALL_SIZES or not examiner.clean
+            is_due = has_time or candidate.priority == Priority.REQUIRED
+            if is_due and examiner.budget.allows(candidate, self._findings.failed):
                 attempt(candidate.sizes)
             else:
                 self._skipped.append(candidate.sizes)
@@ -143,9 +150,24 @@ class Search:
         for setup in self.other_configurations():
             if not self._findings.failed:
                 attempt(setup)
-        if self._runner.configurations == 1 or not typical or self._findings.failed:
+        if typical:
+            self._try_the_call_that_tunes(typical)
+
+    def _try_tuning_with_atomics(self) -> None:
+        """Some sizes may split a sum among blocks, which then update their output."""
+        typical, split = self.examiner.typical, self.examiner.with_atomics
+        if (
+            split
+            and typical
+            and not any(x.log.has_global_atomics for x in typical.runs)
+        ):
+            self._try_the_call_that_tunes(split)
+
+    def _try_the_call_that_tunes(self, plain: Trial) -> None:
+        examiner = self.examiner
+        if self._runner.configurations == 1 or self._findings.failed:
             return
-        setup = self._problem.setup(typical.setup.sizes, "tuning")
+        setup = self._problem.setup(plain.setup.sizes, "tuning")
         # With no reference, the call without tuning will do as one.
         untuned = Reference(self._problem.workload.run).under_fake_cuda()
         _, findings = examiner.examine(

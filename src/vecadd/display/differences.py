@@ -27,7 +27,7 @@ class DifferenceMap:
     @classmethod
     def of(cls, wrong: NDArray[np.bool_]) -> "DifferenceMap":
         """Draw a mask of the wrong elements."""
-        rows = wrong.reshape(-1, wrong.shape[-1])
+        rows = wrong.reshape(-1, wrong.squeeze().shape[-1])
         some, every, steps = rows, rows, []
         for axis, most in enumerate((_MOST_ROWS, _MOST_COLUMNS)):
             # A power of two lines the cells up with warps and tiles.
@@ -42,7 +42,7 @@ class DifferenceMap:
         text = f"In this map of the result, of shape {self.shape}, {wrong} is wrong"
         if self.height * self.width == 1:
             return text + "."
-        size = f"{self.height:,} × " * (len(self.shape) > 1) + f"{self.width:,}"
+        size = f"{self.height:,} × " * (len(self.cells) > 1) + f"{self.width:,}"
         return f"{text}, and {partly} is partly wrong. A cell is {size} elements."
 
     def text(self) -> list[str]:

@@ -30,7 +30,7 @@ def narrow_sum(sanitizer: Sanitizer) -> Finding | None:
     launch = sanitizer.launch
     if not launch.binary.program.uses(r".*f16"):
         return None
-    sums = [*_in_loops(sanitizer), *_in_memory(sanitizer)]
+    sums = [*_in_loops(sanitizer), *_in_trees(sanitizer), *_in_memory(sanitizer)]
     terms, at = max(sums, key=lambda each: each[0], default=(0, None))
     if at is None or terms < _LONG:
         return None
@@ -57,6 +57,26 @@ def _in_loops(sanitizer: Sanitizer) -> Iterator[tuple[int, Instruction]]:
         turns = reached[program.instructions[program.jumps[branch.place]]]
         repeats = sanitizer.branches.true[branch] if branch.guard else reached[branch]
         yield len(roundings) * turns // max(1, turns - repeats), roundings[0]
+
+
+def _in_trees(sanitizer: Sanitizer) -> Iterator[tuple[int, Instruction]]:
+    """Yield each 16-bit addition that ran, with the terms that lead up to it.
+
+    This finds the loops that the compiler has unrolled, and the sums across a warp.
+    """
+    terms, reached = dict[str, int](), sanitizer.instructions.threads()
+    for i in filter(reached.get, sanitizer.launch.binary.program.instructions):
+        counts = [terms.get(name, 1) for name in registers_in(*i.inputs)]
+        if _ADDS.match(i.mnemonic) and _ROUNDS.match(i.mnemonic):
+            is_product = len(counts) == 3
+            is_doubled = len(set(i.inputs)) == 1
+            count = 1 + counts[2] if is_product else sum(counts[is_doubled:])
+            yield count, i
+        elif _CARRIES.match(i.mnemonic) or i.mnemonic.startswith("shfl."):
+            count = max(counts, default=1)
+        else:
+            count = 1
+        terms |= dict.fromkeys(i.writes, count)
 
 
 def _in_memory(sanitizer: Sanitizer) -> Iterator[tuple[int, Instruction]]:

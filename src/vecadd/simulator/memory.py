@@ -12,6 +12,7 @@ from vecadd.simulator.access import Access
 from vecadd.simulator.errors import BadAccess
 from vecadd.simulator.job import Job, who
 from vecadd.simulator.numbers import Array
+from vecadd.simulator.runs import run_starts
 from vecadd.system.wording import count_of
 
 # The shadow states of a byte. IN_FLIGHT means that an asynchronous store to it has not
@@ -149,6 +150,7 @@ class SparseBuffer(Buffer):
         super().__init__(name, address, size)
         self._initial = initial
         self._writes: list[Access] = []
+        self._written_lines: set[int] = set()
         self._places = self._bytes = np.zeros(0, np.uint8)
 
     def read(self, access: Access) -> Array:
@@ -156,9 +158,14 @@ class SparseBuffer(Buffer):
 
     def write(self, access: Access) -> None:
         self._writes.append(access)
+        self._written_lines |= _lines_of(access.addresses - self.address, access.width)
 
     def bytes_at(self, offsets: Array) -> Array:
         """The byte that the buffer now holds at each offset."""
+        # Merging the writes is slow, and a loop that works in place never needs it.
+        written = self._written_lines
+        if not written or written.isdisjoint(_lines_of(offsets.ravel(), 1)):
+            return self._initial(offsets)
         if self._writes:
             places = [self._places, *(self._offsets(x).ravel() for x in self._writes)]
             data = [np.asarray(x.data).view(np.uint8) for x in self._writes]
@@ -166,13 +173,20 @@ class SparseBuffer(Buffer):
             self._bytes = np.hstack([self._bytes, *data])[::-1][latest]
             self._writes = []
         values = self._initial(offsets)
-        if not len(self._places):
-            return values
         at = np.minimum(np.searchsorted(self._places, offsets), len(self._places) - 1)
         return np.where(self._places[at] == offsets, self._bytes[at], values)
 
     def _offsets(self, access: Access) -> Array:
         return (access.addresses - self.address)[:, None] + np.arange(access.width)
+
+
+def _lines_of(offsets: Array, width: int) -> set[int]:
+    """The numbers of the 128-byte lines that accesses at those offsets touch."""
+    lines = (
+        np.concatenate([offsets, offsets + (width - 1)] if width > 1 else [offsets])
+        >> 7
+    )
+    return set(lines[run_starts(lines)].tolist())
 
 
 class Memory:

@@ -4,9 +4,11 @@ Goals are counted by source line, since the compiler copies a line when it unrol
 loop, and since Triton compiles a kernel many times.
 """
 
+import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby
 from typing import Literal, NamedTuple
@@ -22,6 +24,8 @@ _ACCESS = re.compile(r"(ld|st|atom|red|cp\.async\.c)(?!.*(local|param|const))")
 _STORE = re.compile(r"(st|atom|red)\.(?!.*(local|param))")
 _ONLY_JUMPS = re.compile(r"bra|ret|exit|mov")
 _LOOP = re.compile(r"\b(for|while)\b")
+_TRITON_STORE = re.compile(r"tl\.(store$|atomic_)")
+_IN_SOURCE = -1  # the place of a goal that is met once its line has been compiled
 _UNROLLING = 4  # the copies of a loop's body that nvcc usually makes
 
 Kind = Literal["line", "store", "true", "false", "repeat", "no remainder", "remainder"]
@@ -56,6 +60,11 @@ class Coverage:
                 self._binaries.add(binary)
                 for goal, instructions in _goals_of(binary).items():
                     self._goals.setdefault(goal, (binary, instructions[0]))
+                lines = {i.line for i in binary.program.instructions}
+                for span in _stores_in_source(binary):
+                    goal = Goal(binary.source, span.start, "store", _IN_SOURCE)
+                    self._goals[goal] = binary, binary.program.instructions[-1]
+                    met |= set() if lines.isdisjoint(span) else {goal}
             met.update(_met_by(run, self._met))
         self._met |= met
         return met
@@ -132,6 +141,32 @@ def _goals_of(binary: Binary) -> dict[Goal, list[Instruction]]:
             found[Goal(binary.source, i.line, "true", place)].append(i)
             found[Goal(binary.source, i.line, "false", place)].append(i)
     return dict(found)
+
+
+def _stores_in_source(binary: Binary) -> list[range]:
+    """The lines of each store in a Triton kernel. A constexpr may leave one out."""
+    if not binary.is_triton:
+        return []
+    lines = {i.line for i in binary.program.instructions}
+    functions = (x for x in _nodes_of(binary.source) if isinstance(x, ast.FunctionDef))
+    return [
+        _lines_of(call)
+        for function in functions
+        if function.name == binary.name and not lines.isdisjoint(_lines_of(function))
+        for call in ast.walk(function)
+        if isinstance(call, ast.Call) and _TRITON_STORE.match(ast.unparse(call.func))
+    ]
+
+
+@lru_cache(maxsize=16)
+def _nodes_of(source: str) -> list[ast.AST]:
+    with suppress(SyntaxError):  # a notebook's cell may hold magics
+        return list(ast.walk(ast.parse(source)))
+    return []
+
+
+def _lines_of(node: ast.Call | ast.FunctionDef) -> range:
+    return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
 def _leading_to_a_trap(program: Program) -> set[Instruction]:

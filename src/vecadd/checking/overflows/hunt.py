@@ -75,6 +75,8 @@ class OverflowHunt:
         size, elements, factor, is_linear = 320 * self._unit, 0, 1, False
         if stride <= 8:
             size //= 64
+        if self.prober.has_real_indices:  # the host's own work may grow with them
+            stride = min(stride, 32)
         if not self.prober.accepts(size) and self.prober.accepts(size // 5 * 4):
             size = size // 5 * 4
         while size < 2**40 and elements < _END:
@@ -152,7 +154,9 @@ class OverflowHunt:
         passing = self.reached if self.reached < trial.size else self._unit
         self._note(trial, passing)
         if finding := self.prober.error_in(trial):
-            return self._classified(self.prober.onset(passing, finding))
+            first = self.prober.onset(passing, finding)
+            if not self.prober.is_refuted(first):
+                return self._classified(first)
         if finding := self.prober.shortfall(trial):
             return self._first_wrong(passing, finding)
         if is_last and self._cut_short:

@@ -13,6 +13,7 @@ from vecadd.sanitizer.findings import errors_among
 
 # The largest factor between two sizes of the first hunt, and of the others.
 _CLOSE, _FAR = 8, 2**12
+_FOR_FURTHER_HUNTS = 900_000  # steps, after which each size has only one
 # Only the first hunt reports a limit as high as this, such as that of a row's length.
 _NO_REAL_LIMIT = 2**30
 
@@ -55,6 +56,7 @@ class Hunts:
     def _others(self, typical: Trial) -> Iterator[OverflowHunt]:
         examiner, sizes = self._examiner, typical.setup.sizes
         names = list(sizes)[: None if examiner.problem.is_thorough else 1]
+        end = examiner.runner.spent + _FOR_FURTHER_HUNTS
         for configuration in range(1, examiner.runner.configurations):
             yield self.starting_from(typical, configuration=configuration)
         # Host code often has one kernel for round sizes, and another for the rest.
@@ -64,9 +66,11 @@ class Hunts:
             yield self.starting_from(min(others, key=raggedness), ragged=True)
         for name in names[1:]:
             yield self.starting_from(typical, name)
-        # With the other sizes equal, all the arrays pass 2³² elements together. With
-        # those at 1, even an index within one row does.
-        for other, name in product((4, 1), names if len(names) > 1 else ()):
+        # With the other sizes at 1, even an index within one row passes 2³². With
+        # those equal, all the arrays pass it together.
+        for other, name in product((1, 4), names if len(names) > 1 else ()):
+            if examiner.runner.spent > end:
+                return
             wanted = dict.fromkeys(sizes, other) | {name: sizes[name]}
             if (least := self._accepted.nearest(wanted, sizes)) == sizes:
                 continue

@@ -19,6 +19,8 @@ from vecadd.display.report import Finding
 from vecadd.launching.launch import Launch
 from vecadd.launching.nested import tensors_in
 from vecadd.ptx.dependence import steering
+from vecadd.sanitizer.findings import errors_among
+from vecadd.simulator.simulation import MAX_STEPS
 
 UNLAUNCHED = (
     "nothing is launched on tensors that take no room, as when an operator answers "
@@ -27,6 +29,7 @@ UNLAUNCHED = (
 # With this many threads a loop reaches 2³² in a few hundred turns, and yet its
 # stride is far from overflowing.
 _MANY_THREADS, _MANY_STEPS = 2**23, 15_000
+_MOST_WHOLE = 2**22  # elements
 
 
 class CannotProbe(Exception):
@@ -57,7 +60,12 @@ class Prober:
             typical, lambda setup: self._run(setup, self._steps)
         )
         self._ignored_kinds, self._ragged = {"launch"}, ragged
-        self._unit = setup.size
+        self._plain, self._unit = setup, setup.size
+
+    @property
+    def has_real_indices(self) -> bool:
+        """Whether the host code is given small tensors of integers that it can read."""
+        return self._setup is not self._with_zeros
 
     def _at(self, size: int) -> Setup:
         return self._setup.at(size - self._ragged * ((size - self._unit) % 2))
@@ -152,6 +160,22 @@ class Prober:
             enlarged = trial.setup.grid is not None
             return finding if self.wraps_at(trial.size, False, enlarged) else None
         return finding
+
+    def is_refuted(self, finding: Finding) -> bool:
+        """Whether the whole call, if it is small enough to make, shows no such error.
+
+        That kind of error is then ignored, since it comes from the sampling.
+        """
+        size = finding.sizes[self._setup.grown]
+        with suppress(Exception):
+            if self.dry_run(size).largest_array > _MOST_WHOLE:
+                return False
+            whole = replace(self._plain.at(size), is_large=True)
+            trial, findings = self._runner.examine(whole, MAX_STEPS)
+            if not (trial.error or errors_among(findings)):
+                self._ignored_kinds.add(finding.kind)
+                return True
+        return False
 
     def shortfall(self, trial: Trial) -> Finding | None:
         """The finding for accesses that no longer reach the end of an array.

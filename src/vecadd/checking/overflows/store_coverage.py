@@ -114,6 +114,8 @@ def _pattern_of(trial: Trial, x: Tensor) -> _Pattern | None:
 
 
 def _has_a_block_for_each(run: Run, x: Tensor, tile: int) -> bool:
+    if run.launch.grid.size != run.launch.grid.x:  # the order of blocks may change
+        return False
     spare = run.launch.grid.size - -(-x.numel() // tile)
     return 0 <= spare <= run.launch.binary.cluster.size
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import chain, takewhile
 
 from vecadd.checking.budget import HEAVY
 from vecadd.checking.examiner import Examiner
@@ -13,7 +14,7 @@ from vecadd.display.report import Finding
 from vecadd.launching.workload import Sizes
 from vecadd.sanitizer.findings import errors_among
 
-_IN_ALL = 300_000  # steps, for the variations that the code is not promised to take
+_FOR_A_GROUP = 160_000  # steps, for variations that the code is not promised to take
 
 
 def try_variations(examiner: Examiner) -> None:
@@ -23,7 +24,7 @@ def try_variations(examiner: Examiner) -> None:
         return
     samples, trier = Samples(clean, examiner.richest), _Trier(examiner)
     for group in examiner.problem.variations(samples, lambda: findings.failed):
-        trier.left = _IN_ALL // 3
+        trier.end = examiner.runner.spent + _FOR_A_GROUP
         for finding in filter(None, map(trier.error_of, group)):
             findings.keep(finding)
             break
@@ -35,12 +36,12 @@ def try_variations(examiner: Examiner) -> None:
 
 class _Trier:
     def __init__(self, examiner: Examiner) -> None:
-        self._examiner, self.left, self.ran_out = examiner, 0, False
+        self._examiner, self.end, self.ran_out = examiner, 0, False
 
     def error_of(self, variation: Variation) -> Finding | None:
         """The variation's first error, on the plainest arguments that show it."""
         examiner = self._examiner
-        if self.left <= 0 and not variation.is_promised:
+        if examiner.runner.spent > self.end and not variation.is_promised:
             self.ran_out = True
             return None
         if not (failure := self._first_error(variation, variation.sizes)):
@@ -60,9 +61,10 @@ class _Trier:
         smaller = [
             c.sizes for c in examiner.budget.clean if c.elements < trial.largest_array
         ]
-        _, finding = (
-            self._first_error(variation, [*smaller, trial.setup.sizes]) or failure
-        )
+        end = examiner.runner.spent + _FOR_A_GROUP
+        quick = takewhile(lambda _: examiner.runner.spent < end, smaller)
+        sizes = chain(quick, [trial.setup.sizes])
+        _, finding = self._first_error(variation, sizes) or failure
         return variation.reword(finding)
 
     def _first_error(
@@ -81,11 +83,18 @@ class _Trier:
             examiner.unfinished = unfinished
             if trial is None:
                 continue
-            self.left -= trial.cost + trial.reference_work.cost
             if trial.is_refused and not variation.is_promised:
+                continue
+            if not variation.is_promised and not _reference_accepts(trial):
                 continue
             if variation.only_results:
                 findings = [] if trial.error else output_errors(trial)
             if errors := errors_among(findings):
                 return trial, errors[0]
         return None
+
+
+def _reference_accepts(trial: Trial) -> bool:
+    """Whether the arguments of a call that was stopped are valid for the reference."""
+    reference = trial.setup.reference
+    return not (trial.error and reference) or reference.accepts(trial.before)

@@ -65,15 +65,20 @@ def changed(workload: Workload, change: Callable[[Arguments], Arguments]) -> Wor
     return replace(workload, inputs=inputs)
 
 
-def names_of(workload: Workload, trial: Trial) -> list[str]:
-    """A name for each tensor among the arguments: its parameter's, if it has one."""
-    parameters: list[str] = []
+def parameter_names(workload: Workload, trial: Trial) -> list[str]:
+    """A name for each argument: its parameter's, if it has one."""
+    names: list[str] = []
     with suppress(TypeError, ValueError):  # not every callable has a signature
         found = inspect.signature(workload.run).parameters.values()
-        parameters = [p.name for p in found if p.kind < p.VAR_POSITIONAL]
-    names = []
-    for k, argument in enumerate(trial.arguments):
-        name = parameters[k] if k < len(parameters) else f"argument {k + 1}"
+        names = [p.name for p in found if p.kind < p.VAR_POSITIONAL]
+    numbers = range(len(trial.arguments))
+    return [names[k] if k < len(names) else f"argument {k + 1}" for k in numbers]
+
+
+def names_of(workload: Workload, trial: Trial) -> list[str]:
+    """A name for each tensor among the arguments."""
+    names, parameters = [], parameter_names(workload, trial)
+    for name, argument in zip(parameters, trial.arguments, strict=True):
         inside = range(len(tensors_in(argument)))
         is_plain = isinstance(argument, Tensor)
         names += [name] if is_plain else [f"tensor {j + 1} of {name}" for j in inside]
