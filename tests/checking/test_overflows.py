@@ -121,3 +121,13 @@ def test_huge_index_tensors_hold_their_largest_values(make, expected):
 def test_indices_that_overflow_in_the_inputs_are_not_held_against_the_kernel():
     with pytest.raises(IndicesDoNotFit):
         _elements(lambda n: torch.randperm(n).int(), [0])
+
+
+@pytest.mark.sweep
+def test_a_kernel_for_long_rows_is_not_run_on_the_grid_of_another():
+    report = vecadd.check(
+        vecadd.softmax,
+        inputs=lambda rows, cols: torch.randn(rows, cols).half(),
+        reference=lambda x: x.softmax(-1),
+    )
+    assert report.passed and not report.findings, report

@@ -8,15 +8,21 @@ from vecadd.checking.diagnosis import errors_in
 from vecadd.checking.runner import Runner
 from vecadd.checking.trial import Setup, Trial
 from vecadd.launching.launch import Launch
+from vecadd.launching.nested import most_elements
 from vecadd.sanitizer.sampling import edges_and_middle
 
 _WHOLE, _WHOLE_WORK = 2**20, 2**25  # elements, and instructions over all threads
 _SAMPLED_WORK, _STEP = 2**31, 1000  # instructions, and those that count as one step
+_LONG_LOOP = 256  # elements for each thread
 
 
 def some_blocks(launch: Launch) -> list[int]:
     """The blocks of a large launch in which faults are sought."""
-    return edges_and_middle(launch.grid)
+    grid, threads = launch.grid, launch.grid.size * launch.block.size
+    # A small grid on a huge array gives every block the same long loop.
+    if grid.size == grid.x and most_elements(launch.tensors) > _LONG_LOOP * threads:
+        return sorted({0, grid.size // 2, grid.size - 1})
+    return edges_and_middle(grid)
 
 
 def long_calls(

@@ -155,6 +155,7 @@ class Trial:
     undefined_read: Finding | None = None
     random_state: Tensor | None = None
     hidden: HiddenLaunches = field(default_factory=HiddenLaunches)
+    _stores: dict[object, Stores] = field(default_factory=dict)
     reference_work: CostMeter = field(default_factory=CostMeter)
 
     @property
@@ -232,7 +233,13 @@ class Trial:
 
     def stored(self, x: Tensor) -> Stores:
         """The stores to the storage of `x`, counted in elements from its first."""
-        item, storage, start = x.itemsize, x.untyped_storage(), first_byte(x)
+        if (
+            key := (x.itemsize, x.untyped_storage(), first_byte(x))
+        ) not in self._stores:
+            self._stores[key] = self._find_stores(*key)
+        return self._stores[key]
+
+    def _find_stores(self, item: int, storage: object, start: int) -> Stores:
         columns, rows = [], []
         for k, run in enumerate(self.runs):
             own = {b for b, y in run.buffers.items() if y.untyped_storage() is storage}
@@ -249,7 +256,8 @@ class Trial:
             return Stores(*np.zeros((4, 0), int))
         counts = [len(index) for index, _ in columns]
         elements, threads = map(np.concatenate, zip(*columns, strict=True))
-        return Stores(elements, threads, *np.repeat(np.transpose(rows), counts, axis=1))
+        lines, runs = (np.repeat(x, counts) for x in np.array(rows, np.int32).T)
+        return Stores(elements, threads, lines, runs)
 
 
 def attempt(

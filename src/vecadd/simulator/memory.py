@@ -1,5 +1,6 @@
 """Global, shared and local memory, and the shadow state of each of their bytes."""
 
+import math
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
@@ -151,7 +152,7 @@ class SparseBuffer(Buffer):
         self._initial = initial
         self._writes: list[Access] = []
         self._written_lines: set[int] = set()
-        self._places = self._bytes = np.zeros(0, np.uint8)
+        self._places, self._cells = np.zeros(0, int), np.zeros((0, 32), np.uint8)
 
     def read(self, access: Access) -> Array:
         return self.bytes_at(self._offsets(access)).view(CELLS[access.width]).ravel()
@@ -166,15 +167,35 @@ class SparseBuffer(Buffer):
         written = self._written_lines
         if not written or written.isdisjoint(_lines_of(offsets.ravel(), 1)):
             return self._initial(offsets)
-        if self._writes:
-            places = [self._places, *(self._offsets(x).ravel() for x in self._writes)]
-            data = [np.asarray(x.data).view(np.uint8) for x in self._writes]
-            self._places, latest = np.unique(np.hstack(places)[::-1], return_index=True)
-            self._bytes = np.hstack([self._bytes, *data])[::-1][latest]
-            self._writes = []
-        values = self._initial(offsets)
-        at = np.minimum(np.searchsorted(self._places, offsets), len(self._places) - 1)
-        return np.where(self._places[at] == offsets, self._bytes[at], values)
+        self._merge_writes()
+        cells, within = np.divmod(offsets, self._cells.shape[1])
+        at = np.minimum(np.searchsorted(self._places, cells), len(self._places) - 1)
+        stored = self._cells[at, within]
+        return np.where(self._places[at] == cells, stored, self._initial(offsets))
+
+    def stored_bytes(self) -> Array:
+        """All the bytes that have been stored, in the order of their addresses."""
+        self._merge_writes()
+        return self._cells.ravel()
+
+    def _merge_writes(self) -> None:
+        """Keep the latest data of each cell. A cell is the narrowest store's size."""
+        if not self._writes:
+            return
+        old = self._cells.shape[1]
+        parts = [(self._places * old, old, self._cells.ravel())] + [
+            (x.addresses - self.address, x.width, np.asarray(x.data).view(np.uint8))
+            for x in self._writes
+        ]
+        # A view may start part of the way into a wide store's alignment.
+        width = math.gcd(self.address, *(each for _, each, _ in parts))
+        places = [
+            x[:, None] // width + np.arange(each // width) for x, each, _ in parts
+        ]
+        numbers = np.concatenate(places, axis=None)[::-1]
+        self._places, latest = np.unique(numbers, return_index=True)
+        cells = np.concatenate([data for *_, data in parts]).reshape(-1, width)
+        self._cells, self._writes = cells[::-1][latest], []
 
     def _offsets(self, access: Access) -> Array:
         return (access.addresses - self.address)[:, None] + np.arange(access.width)

@@ -259,9 +259,11 @@ class ElementwiseProblem(Problem):
             return None
         [buffer] = buffers
         assert isinstance(buffer, SparseBuffer) and self.reference
-        places = (index * dtype.itemsize - buffer.first_byte)[:, None]
-        got = values.tensor(buffer.bytes_at(places + np.arange(dtype.itemsize)), dtype)
-        inputs = [values.tensor(x[index % len(x)], dtype) for x in self._ordinary]
+        if len(data := buffer.stored_bytes()) != len(index) * dtype.itemsize:
+            places = (index * dtype.itemsize - buffer.first_byte)[:, None]
+            data = buffer.bytes_at(places + np.arange(dtype.itemsize))  # some in part
+        got, within = values.tensor(data, dtype), index % len(self._ordinary[0])
+        inputs = [values.tensor(x[within], dtype) for x in self._ordinary]
         [output] = self.reference.outputs(inputs, inputs, got)
         assert output.wrong is not None and output.expected is not None
         if not output.wrong.any():

@@ -195,7 +195,7 @@ class OverflowHunt:
         return self._right_up_to(finding) if self._elements_at(size) > _END else finding
 
     def _on_a_larger_grid(self, trial: Trial) -> Finding | None:
-        if not self.prober.can_enlarge:
+        if not self.prober.can_enlarge(trial):
             return None
         if not (finding := self.prober.error_at(trial.size, enlarged=True)):
             return None
@@ -205,7 +205,7 @@ class OverflowHunt:
         )
         what = f"on a grid enlarged so that the loop gets that far, {finding.what}"
         wrapped = self.prober.wraps_at(finding.sizes[self.name], False, enlarged=True)
-        return as_overflow(replace(finding, what=what), wrapped)
+        return as_overflow(replace(finding, what=what), wrapped) if wrapped else None
 
     def _find_limit(
         self, fitting: int, size: int, refusal: DoesNotFit
@@ -257,11 +257,12 @@ class OverflowHunt:
 
     def _limit_of_a_loop(self, limit: int) -> int | None:
         """Estimate the size at which a loop wraps, from a very large grid."""
-        if not self.prober.can_enlarge or self._elements_at(limit) != limit:
+        own = self.prober.dry_run(limit)
+        if not self.prober.can_enlarge(own) or self._elements_at(limit) != limit:
             return None
         if not self.prober.error_at(limit, enlarged=True):
             return limit
-        own, wide = self.prober.dry_run(limit), self.prober.trial(self._unit, True)
+        wide = self.prober.trial(self._unit, True)
         grids = (each.runs[0].launch for each in (own, wide))
         threads, many = (launch.grid.size * launch.block.size for launch in grids)
         for strides in (1, 2, 4, 8, 16):

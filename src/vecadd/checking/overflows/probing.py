@@ -221,8 +221,16 @@ class Prober:
         """The finding at the size, above `passing`, where the errors start."""
         return onset(self.error_at, passing, finding, self._setup.grown)
 
+    def can_enlarge(self, trial: Trial) -> bool:
+        """Whether the trial launches the typical kernel, and that takes any grid."""
+        own, typical = (
+            [run.launch.binary.name for run in each.runs]
+            for each in (trial, self._typical)
+        )
+        return own == typical and self._takes_any_grid
+
     @cached_property
-    def can_enlarge(self) -> bool:
+    def _takes_any_grid(self) -> bool:
         """Whether the one launch is right on any grid, as a grid-stride loop is.
 
         An overflow in such a loop comes at the same index on every grid, so on a very
