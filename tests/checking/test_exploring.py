@@ -193,3 +193,24 @@ def test_a_kernel_that_the_interpreter_took_is_named(monkeypatch):
 
     report = vecadd.check(lambda y: fill[(1,)](y), inputs=(torch.zeros(1),))
     assert not report.passed and "TRITON_INTERPRET" in report.unchecked[0], report
+
+
+@triton.autotune([triton.Config({"B": size}) for size in (128, 8192)], key=[])
+@triton.jit(do_not_specialize=["cols"])
+def last_tile_only(x, y, cols, B: tl.constexpr):
+    row, total = tl.program_id(0).to(tl.int64), 0.0
+    for start in range(0, cols, B):
+        c = start + tl.arange(0, B)
+        total = total * (B < 8192) + tl.sum(tl.load(x + row * cols + c, c < cols, 0.0))
+    tl.store(y + row, total)
+
+
+@pytest.mark.sweep
+def test_every_autotune_configuration_meets_long_rows():
+    def run(x):
+        last_tile_only[(len(x),)](x.contiguous(), y := x.new_empty(len(x)), x.shape[1])
+        return y
+
+    case = own_code("deep/row_sums")
+    found = error_of(vecadd.check(run, inputs=case.inputs, reference=case.reference))
+    assert found.sizes["cols"] == 8193 and "configuration 2 of 2" in found.launch

@@ -70,6 +70,7 @@ class Search:
             self._try_small_sizes()
         self._runner.refusals.raise_unless_refusals(problem.sizes)
         self._try_tuning()
+        has_time = self.examiner.budget.has_time_left  # later stages have their own
         typical = None if findings.failed else self.examiner.typical
         explores = typical and problem.is_thorough and not problem.sizes
         exploration = explores and Exploration(
@@ -77,6 +78,7 @@ class Search:
         )
         if exploration and not problem.long_sizes():
             exploration.climb()
+            exploration.try_other_configurations()
         typical = None if findings.failed else typical
         if problem.is_thorough:
             try_variations(self.examiner)
@@ -87,7 +89,7 @@ class Search:
         if exploration and not findings.failed:
             self._try_tuning_with_atomics()
         if typical and not problem.sizes:
-            self._try_large_sizes(typical)
+            self._try_large_sizes(typical, has_time)
         elif findings.failed and not problem.sizes:
             findings.skip(_NOT_HUGE)
         if typical and (problem.sizes or min(roundness(typical.setup.sizes)) >= 4):
@@ -181,18 +183,20 @@ class Search:
                 replace(error, kind="wrong-result", what=what, why=_TUNED_IN_PLACE)
             )
 
-    def _try_large_sizes(self, typical: Trial) -> None:
+    def _try_large_sizes(self, typical: Trial, has_time: bool) -> None:
         main = self._hunts.starting_from(typical)
-        if error := self._try_long_calls(typical, main):
+        if error := self._try_long_calls(typical, main, has_time):
             self._findings.keep(error)
             return self._findings.skip(_NOT_HUGE)
         self._hunts.run(typical, main)
 
-    def _try_long_calls(self, typical: Trial, hunt: OverflowHunt) -> Finding | None:
+    def _try_long_calls(
+        self, typical: Trial, hunt: OverflowHunt, has_time: bool
+    ) -> Finding | None:
         """Compare values on arrays as long as those in benchmarks."""
         problem, examiner = self._problem, self.examiner
         plain = replace(problem.setup(typical.setup.sizes), is_large=True)
-        passing, has_time = typical.size, examiner.budget.has_time_left
+        passing = typical.size
         for setup, steps in long_calls(
             typical, plain, self._runner, problem.long_sizes(), has_time
         ):

@@ -23,6 +23,7 @@ _MOST_ELEMENTS, _MOST_IN_REFERENCE = 2**22, 2**25
 # These budgets are in steps of the simulator, of which it takes about 300,000 a second.
 _FOR_A_RUNG, _FOR_ALL_RUNGS = 120_000, 540_000
 _FOR_A_HINT, _FOR_ALL_HINTS = 360_000, 720_000
+_FOR_ALL_CONFIGURATIONS, _CHEAP = 900_000, 30_000
 _FOR_A_MIXTURE, _FOR_ALL_MIXTURES, _MIXTURES = 80_000, 300_000, 24
 
 
@@ -73,6 +74,20 @@ class Exploration:
         size, longest = too_long // 2 | 1, max(self._costs[name], default=too_long)
         while size > 2 * longest and not self._grow(name, size, _FOR_A_RUNG):
             size = size // 2 | 1
+
+    def try_other_configurations(self) -> None:
+        """Give each autotune configuration a long value of each size."""
+        # Another configuration may be much slower, so only the cheap rungs are used.
+        longest = {
+            name: max((n for n in known if known[n].steps < _CHEAP), default=min(known))
+            for name, known in reversed(self._costs.items())
+            if known
+        }
+        self._allow(_FOR_ALL_CONFIGURATIONS)
+        for number in range(1, self._examiner.runner.configurations):
+            for name, size in longest.items():
+                sizes = self._accepted_near(self._small | {name: size})
+                self._try(sizes, name, _FOR_A_RUNG, number)
 
     def follow_hints(self) -> None:
         """Try the sizes near each constant, until no open goal has one left."""
@@ -129,13 +144,17 @@ class Exploration:
             self._costs[name][sizes[name]] = _Cost(trial.cost + work.cost, work.largest)
         return trial is not None
 
-    def _try(self, sizes: Sizes, axis: str, most: int) -> Trial | None:
+    def _try(
+        self, sizes: Sizes, axis: str, most: int, configuration: int = 0
+    ) -> Trial | None:
         """Make a call, and return its trial if it went right."""
         examiner, steps = self._examiner, 3 * most
         if not self._can_afford(sizes, 2 * most):
             return None
         self._tried.append(sizes)
-        setup = replace(examiner.problem.setup(sizes), axis=axis, is_large=True)
+        setup = replace(
+            examiner.problem.setup(sizes, configuration), axis=axis, is_large=True
+        )
         if (examined := examiner.examine(setup, steps)) is None:
             for finding in examiner.runner.refusals.errors():
                 examiner.findings.keep(finding)
@@ -143,7 +162,7 @@ class Exploration:
         trial, findings = examined
         if isinstance(trial.error, DoesNotFit):
             return None
-        is_alone = sizes == self._small | {axis: setup.size}
+        is_alone = not configuration and sizes == self._small | {axis: setup.size}
         smaller = (n for n in self._costs[axis] if is_alone and n < setup.size)
         examiner.keep(trial, findings, max(smaller, default=1), steps)
         return None if errors_among(findings) else trial
