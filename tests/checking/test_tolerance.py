@@ -159,3 +159,15 @@ def test_a_sum_across_a_warp_in_16_bits_gets_the_warning_too(kind):
         kernel[1, 32], inputs=(torch.ones(256).half(), torch.empty(1).half())
     )
     assert [f.kind for f in report.findings] == ["precision"] * (kind == "half")
+
+
+def test_large_arguments_allow_for_their_own_rounding():
+    """In float16, numbers near 3,000 are whole, so nudging them shows nothing."""
+    x = (
+        torch.arange(300.0).view(3, 100) % 7 + torch.tensor([[-3000], [0.1], [3000]])
+    ).half()
+
+    def loss(x):
+        return -x.float().log_softmax(1)[:, 0]
+
+    assert is_right(loss, x, x.float().logsumexp(1) - x[:, 0].float())

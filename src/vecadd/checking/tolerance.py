@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 Change = Callable[[Tensor], Tensor]  # what is done to each argument
@@ -19,7 +20,7 @@ _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class Scales(NamedTuple):
-    """The typical size of a call's largest `argument`, and that of its `result`."""
+    """The mean size of a call's largest `argument`, and its typical `result`."""
 
     argument: float
     result: float
@@ -28,7 +29,14 @@ class Scales(NamedTuple):
     def of(cls, arguments: Sequence[Tensor], result: Tensor) -> "Scales":
         """Measure the scales of a call."""
         floats = (x.detach() for x in arguments if x.is_floating_point())
-        return cls(max(map(_typical_size, floats), default=0), _typical_size(result))
+        means = (float(_sizes_in(x).mean()) for x in floats if x.numel())
+        return cls(max(means, default=0), _typical_size(result))
+
+
+def _sizes_in(x: Tensor) -> NDArray[np.float64]:
+    """The sizes of evenly spaced elements, with 0 for any that is not finite."""
+    some = x.flatten()[:: x.numel() // _SAMPLE | 1]
+    return some.double().abs().nan_to_num(0, 0).cpu().numpy()
 
 
 def _typical_size(x: Tensor) -> float:
@@ -37,8 +45,7 @@ def _typical_size(x: Tensor) -> float:
     A mask fills much of a tensor with one value, such as −10⁹. So a mean above 1 is
     limited to 32 times the size that a tenth of the distinct values stay below.
     """
-    some = x.flatten()[:: x.numel() // _SAMPLE | 1]
-    sizes = some.double().abs().nan_to_num(0, 0).cpu().numpy()
+    sizes = _sizes_in(x)
     if (mean := float(sizes.sum()) / max(1, len(sizes))) <= 1:
         return mean
     distinct = np.unique(sizes[sizes > 0])
