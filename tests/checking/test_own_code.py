@@ -151,13 +151,15 @@ def test_a_finding_has_its_place_as_data_too():
     assert found.line == 6 and "from[(r + i)" in found.code
 
 
+def limit_in(report):
+    return next(f.message for f in report.findings if f.kind == "index-overflow")
+
+
 @pytest.mark.sweep
 def test_a_number_that_no_longer_fits_is_a_warning_with_its_limit():
     report = check(own_code("momentum", "long n", "int n"))
     assert report.passed, report
-    assert (
-        "largest n that can be launched is 2,147,483,647" in report.findings[0].message
-    )
+    assert "largest n that can be launched is 2,147,483,647" in limit_in(report)
 
 
 @pytest.mark.sweep
@@ -177,7 +179,7 @@ def test_the_limit_is_found_among_the_sizes_that_the_code_takes():
         case.run(p, v, g)
 
     report = vecadd.check(run, inputs=case.inputs, reference=case.reference)
-    assert "launched is 2,147,483,640" in report.findings[0].message
+    assert "launched is 2,147,483,640" in limit_in(report)
     assert not [text for text in report.unchecked if "stops there" in text]
 
 

@@ -51,13 +51,13 @@ class DifferenceMap:
         return [*rows, self._key("#", "+")]
 
     def html(self) -> str:
-        """Returns the grid as a table, since notebooks strip SVG outputs."""
-        style = "padding:0;width:9px;height:12px;border:1px solid #fff;background:"
+        """Returns the grid as rows of boxes, which narrow to fit a small screen."""
+        style = "flex:0 1 9px;height:12px;margin:0 1px 1px 0;background:"
         rows = "".join(
-            '<tr style="display:flex">'
-            + "".join(f'<td style="{style}{_FILLS[cell]}"></td>' for cell in row)
-            + "</tr>"
+            '<div style="display:flex">'
+            + "".join(f'<span style="{style}{_FILLS[cell]}"></span>' for cell in row)
+            + "</div>"
             for row in self.cells
         )
         key = html.escape(self._key("dark orange", "light orange"))
-        return f'<table style="margin:.6em 0 0">{rows}</table><small>{key}</small>'
+        return f'<div style="margin:.6em 0 0">{rows}</div><small>{key}</small>'

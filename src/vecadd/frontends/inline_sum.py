@@ -34,6 +34,7 @@ def check_sum(code: Code, shapes: Any) -> Report:
         kernels = {name: CudaKernel(code, name) for _, name, _, _ in shapes}
 
         def run(x: Tensor) -> Tensor:
+            x = x.contiguous()  # as the exported host code does
             while True:
                 fits = (shape for shape in shapes if len(x) <= shape[0])
                 _, name, threads, chunk = next(fits, shapes[-1])

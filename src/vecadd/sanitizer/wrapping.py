@@ -90,6 +90,9 @@ def _exact_values(
             yield _as(inputs[0], "i"), _both_ranges(int(found[2]))
     elif re.match(r"m(ul|ad)24\.", i.mnemonic):
         yield from ((_as(x, "i"), _both_ranges(24)) for x in inputs[:2])
+    elif i.mnemonic == "shr.s64":  # the index may be worked out in the top half
+        x = _as(inputs[0], "i")
+        yield np.where(x < -(2.0**62), x + 2.0**64, 0), [63]
     elif i.mnemonic.startswith("and.b") and isinstance(i.operands[-1], Constant):
         mask = i.operands[-1].integer or 0
         if mask > 0 and mask.bit_count() >= 12:  # it stands for a narrower type

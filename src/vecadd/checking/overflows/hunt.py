@@ -191,7 +191,11 @@ class OverflowHunt:
     def _classified(self, finding: Finding) -> Finding:
         """Relabel the first failure as an index overflow, if a value has wrapped."""
         size = finding.sizes[self.name]
-        finding = as_overflow(finding, self.prober.wraps_at(size))
+        wraps = self.prober.wraps_at(size)
+        # Threads that are masked off may have wrapped, harmlessly, at any large size.
+        if not wraps and (finding.byte or 0) < -(2**30):
+            wraps = self.prober.wraps_at(size, is_onset=False)
+        finding = as_overflow(finding, wraps)
         return self._right_up_to(finding) if self._elements_at(size) > _END else finding
 
     def _on_a_larger_grid(self, trial: Trial) -> Finding | None:

@@ -152,7 +152,7 @@ class Shortfall(NamedTuple):
     """The `finding` that `access` stops short of the end of its array.
 
     The array's accesses get `growth` times as far as they did in a smaller trial. That
-    is 0 if other accesses to the array do reach its end.
+    is 0 if other accesses to the array may well reach its end.
     """
 
     finding: Finding
@@ -176,9 +176,18 @@ def fallen_short(smaller: Trial, trial: Trial) -> Iterator[Shortfall]:
             old, earlier = before.get(key, (0, access))
             growth = access.buffer.size / earlier.buffer.size
             if growth > 1 and old >= 0.5 and share < _SHORT * old:
-                further = growth * share / old if key.line is None else 0
+                is_all = key.line is None and _keeps_the_last_block_busy(run, access)
+                further = growth * share / old if is_all else 0
                 finding = _short_of_the_end(trial, run, access)
                 yield Shortfall(finding, access.instruction, further)
+
+
+def _keeps_the_last_block_busy(run: Run, access: Access) -> bool:
+    """Whether the last block uses the array. If not, the grid has room to spare."""
+    first = (run.launch.grid.size - 1) * run.launch.block.size
+    return any(
+        x.buffer is access.buffer and x.threads[-1] >= first for x in run.log.accesses
+    )
 
 
 class _Accesses(NamedTuple):
