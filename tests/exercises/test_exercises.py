@@ -1,16 +1,19 @@
 """Each starter fails for the reason intended, and each solution passes."""
 
 import json
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 import torch
 from helpers import edited_answer, why_not
 
-from vecadd import exercises
+from vecadd import check, exercises
 from vecadd.cli import main
-from vecadd.exercises.exercise import Exercise, file_of
+from vecadd.exercises.exercise import Exercise, file_of, load_answer
 
 # Those in plain Python are quick, and these stand for the other kinds.
 QUICK = "tail", "masks", "column_sums"
@@ -118,3 +121,20 @@ def test_a_grade_needs_no_folder_to_write_in(own_folder):
     floor = exercises.get("floor_us")
     assert floor.grade(file_of(floor, "solution")).passed
     assert "passed 0 of" in repr(exercises.progress())
+
+
+def test_the_checker_keeps_to_the_sizes_that_a_task_allows():
+    exercise = exercises.get("top_p")
+    with pytest.raises(ValueError, match="does not allow these sizes"):
+        exercise.inputs(2**18 + 1)
+    solution = load_answer(exercise, file_of(exercise, "solution"))
+    report = check(solution, inputs=exercise.inputs, reference=exercise.reference)
+    assert report.passed, report
+
+
+def test_a_closed_pipe_ends_the_command_quietly():
+    command = [sys.executable, "-m", "vecadd", "exercise", "tail", "--solution"]
+    with subprocess.Popen(command, stdout=PIPE, stderr=PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 141

@@ -41,11 +41,11 @@ WRONG = {
             "wrong-result",
         ),
         "an int offset": (
-            {"w[min(": "w[int(8 * min(", "1) * packs + i]": "1) * packs) / 8 + i]"},
+            {"w[min(": "w[int(8 * min(", "1) * vectors + i]": "1) * vectors) / 8 + i]"},
             "overflow",
         ),
         "at most 4,096 columns": (
-            {"i < packs;": "i < min(packs, 512ll);"},
+            {"i < vectors;": "i < min(vectors, 512ll);"},
             "wrong-result",
         ),
     },
@@ -62,14 +62,14 @@ WRONG = {
         "float16 atomics": (HALF_SUMS, "wrong-result"),
         "float16 products": (
             {
-                "factor[r] * float(((half*)&pack[r])[j])": (
-                    "float(half(factor[r]) * ((half*)&pack[r])[j])"
+                "factor[r] * float(((half*)&vector[r])[j])": (
+                    "float(half(factor[r]) * ((half*)&vector[r])[j])"
                 )
             },
             "wrong-result",
         ),
         "no atomics": (
-            {"atomicAdd(sums + j * packs + i, ": "sums[j * packs + i] += ("},
+            {"atomicAdd(sums + j * vectors + i, ": "sums[j * vectors + i] += ("},
             "race",
         ),
         "sums not zeroed": ({"new_zeros": "new_empty"}, "uninitialised"),

@@ -291,7 +291,7 @@ ROW = "tl.program_id(0).to(tl.int64)"
         slow("causal_softmax", ROW, "tl.program_id(0)", "index-overflow"),
         slow(
             "causal_softmax",
-            "j, whole_packs)",
+            "j, whole_vectors)",
             "j, j < keys)",
             "your kernels must load at most 60% of the scores",
         ),
@@ -314,13 +314,13 @@ ROW = "tl.program_id(0).to(tl.int64)"
         slow("rotary", ROW, "tl.program_id(0)", "index-overflow"),
         slow(
             "rotary",
-            "turn[grid](x, cos, sin, x.stride(0), heads, pairs)",
-            "y = x.clone(); turn[grid](y, cos, sin, y.stride(0), heads, pairs)\n"
+            "rotate[grid](x, cos, sin, x.stride(0), heads, pairs)",
+            "y = x.clone(); rotate[grid](y, cos, sin, y.stride(0), heads, pairs)\n"
             "    x.copy_(y)",
             TORCHS,
         ),
         slow("causal_conv", "long long i =", "int i =", "index-overflow"),
-        slow("causal_conv", "t >= 4 - k", "i >= (4 - k) * packs", "wrong-result"),
+        slow("causal_conv", "t >= 4 - k", "i >= (4 - k) * vectors", "wrong-result"),
         slow(
             "causal_conv", "8, 16", "8, 1", "your kernels must load x at most 1.5 times"
         ),

@@ -3,6 +3,7 @@
 import argparse
 import io
 import json
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -56,6 +57,10 @@ def _main(argv: Sequence[str]) -> int:
         sys.stdout.reconfigure(errors="replace")
     try:
         status: int = import_module(f"vecadd.cli.{options.command}").run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141  # as if SIGPIPE had ended the command
     except (RuntimeError, ValueError, TypeError, OSError) as error:
         print(f"vecadd {options.command}: {error}", file=sys.stderr)
         if options.command in ("check", "exercise", "run") and options.json:

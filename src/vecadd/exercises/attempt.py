@@ -40,8 +40,8 @@ _MOST_STEPS = 400_000
 _SHARED_ELEMENTS = 2**18  # enough to need many blocks, yet quick to simulate
 
 
-class PastTheLimit(Exception):
-    """The checker has asked for a size that is larger than the task allows."""
+class PastTheLimit(ValueError):
+    """An exercise was asked for inputs of a size that its task does not allow."""
 
 
 @dataclass(frozen=True)
@@ -63,16 +63,16 @@ class Specification:
     traced: Sizes
     timed: Sizes
     huge: Sizes
-    allows: Callable[..., bool] = lambda **sizes: True
+    allows: Callable[..., bool] = lambda *sizes, **named: True
 
     def inputs_within_limits(self) -> Function:
         """Return `inputs`, changed to refuse sizes that the task does not allow."""
 
         @wraps(self.inputs)
-        def inputs(**sizes: int) -> Any:
-            if not self.allows(**sizes):
-                raise PastTheLimit
-            return self.inputs(**sizes)
+        def inputs(*sizes: int, **named: int) -> Any:
+            if not self.allows(*sizes, **named):
+                raise PastTheLimit("the exercise does not allow these sizes")
+            return self.inputs(*sizes, **named)
 
         return inputs
 

@@ -32,8 +32,11 @@ class HostExercise(Exercise):
 
     @property
     def inputs(self) -> Function:
-        """A function from named sizes to an answer's arguments, for `inputs=`."""
-        return self._problem.inputs
+        """A function from named sizes to an answer's arguments, for `inputs=`.
+
+        It refuses sizes that the task does not allow, so the checker skips them.
+        """
+        return self._problem.inputs_within_limits()
 
     @property
     def reference(self) -> Function:

@@ -8,8 +8,8 @@ def past_only(scores, out, queries, keys, BLOCK: tl.constexpr):
     row = tl.program_id(0).to(tl.int64)
     seen = keys - queries + tl.program_id(0) % queries + 1
     j = tl.arange(0, BLOCK)
-    whole_packs = (j < keys) & (j < (seen + 7) // 8 * 8)
-    x = tl.load(scores + row * keys + j, whole_packs)
+    whole_vectors = (j < keys) & (j < (seen + 7) // 8 * 8)
+    x = tl.load(scores + row * keys + j, whole_vectors)
     x = tl.where(j < seen, x.to(tl.float32), -float("inf"))
     e = tl.exp(x - tl.max(x))
     tl.store(out + row * keys + j, e * (1 / tl.sum(e)), j < keys)

@@ -11,17 +11,17 @@ PLACE = 3
 STARTER_FAILS = "your function must launch a kernel"
 
 
-def inputs(rows: int, packs: int) -> tuple[Tensor, ...]:
-    x, skip = (torch.randn(rows, 8 * packs).half() for _ in range(2))
-    return x, torch.randn(8 * packs).half(), torch.rand(x.shape) < 0.5, skip
+def inputs(rows: int, vectors: int) -> tuple[Tensor, ...]:
+    x, skip = (torch.randn(rows, 8 * vectors).half() for _ in range(2))
+    return x, torch.randn(8 * vectors).half(), torch.rand(x.shape) < 0.5, skip
 
 
 def reference(x: Tensor, bias: Tensor, keep: Tensor, skip: Tensor) -> Tensor:
     return torch.where(keep, 2 * (x + bias), 0) + skip
 
 
-def _nans_dropped(rows: int, packs: int) -> tuple[Tensor, ...]:
-    x, bias, keep, skip = inputs(rows, packs)
+def _nans_dropped(rows: int, vectors: int) -> tuple[Tensor, ...]:
+    x, bias, keep, skip = inputs(rows, vectors)
     return x.where(keep, torch.nan), bias, keep, skip
 
 
@@ -43,11 +43,11 @@ def marks(attempt: Attempt) -> Iterator[Point]:
 _SPECIFICATION = Specification(
     inputs,
     reference,
-    lambda rows, packs: (56 * rows + 16) * packs,
-    small={"rows": 5, "packs": 3},
-    traced={"rows": 16, "packs": 128},
-    timed={"rows": 8192, "packs": 1024},
-    huge={"rows": 2**18 + 1, "packs": 1024},
-    allows=lambda rows, packs: 8 * packs <= 2**24,
+    lambda rows, vectors: (56 * rows + 16) * vectors,
+    small={"rows": 5, "vectors": 3},
+    traced={"rows": 16, "vectors": 128},
+    timed={"rows": 8192, "vectors": 1024},
+    huge={"rows": 2**18 + 1, "vectors": 1024},
+    allows=lambda rows, vectors: 8 * vectors <= 2**24,
 )
 EXERCISE = HostExercise("dropout_add", 13, marks, _SPECIFICATION)

@@ -12,9 +12,9 @@ __global__ void weigh(const Byte* x, Byte* y, long long n) {
   long long first = 4096LL * blockIdx.x;
   int t = threadIdx.x;
   x += 3 * first, y += first;
-  __shared__ Pack packs[768];
+  __shared__ Pack staged[768];
   if (first + 4096 > n) {  // the last block goes byte by byte
-    Byte* bytes = (Byte*)packs;
+    Byte* bytes = (Byte*)staged;
     int left = min(n - first, 4096LL);
     for (int k = t; k < 3 * left; k += 256) bytes[k] = x[k];
     __syncthreads();
@@ -22,9 +22,10 @@ __global__ void weigh(const Byte* x, Byte* y, long long n) {
     return;
   }
   for (int k = 0; k < 3; k++)
-    packs[256 * k + t] = ((const Pack*)x)[256 * k + t];
+    staged[256 * k + t] = ((const Pack*)x)[256 * k + t];
   __syncthreads();
-  Pack in[] = {packs[3 * t], packs[3 * t + 1], packs[3 * t + 2]}, out;
+  Pack in[] = {staged[3 * t], staged[3 * t + 1], staged[3 * t + 2]};
+  Pack out;
   for (int j = 0; j < 16; j++) out.at[j] = grey((Byte*)in + 3 * j);
   ((Pack*)y)[t] = out;
 }

@@ -3,7 +3,7 @@ import triton.language as tl
 
 
 @triton.jit(do_not_specialize=["heads"])
-def turn(x, cos, sin, stride, heads, pairs):
+def rotate(x, cos, sin, stride, heads, pairs):
     token = tl.program_id(0).to(tl.int64)
     head = tl.program_id(1) * 16 + tl.arange(0, 16)[:, None]
     j = tl.program_id(2) * 64 + tl.arange(0, 64)[None, :]
@@ -19,4 +19,4 @@ def turn(x, cos, sin, stride, heads, pairs):
 def rotary(x, cos, sin):
     (tokens, heads, _), pairs = x.shape, cos.shape[1]
     grid = tokens, triton.cdiv(heads, 16), triton.cdiv(pairs, 64)
-    turn[grid](x, cos, sin, x.stride(0), heads, pairs)
+    rotate[grid](x, cos, sin, x.stride(0), heads, pairs)

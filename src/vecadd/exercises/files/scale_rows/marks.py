@@ -12,8 +12,8 @@ PLACE = 3
 STARTER_FAILS = "unwritten"
 
 
-def inputs(rows: int, packs: int) -> tuple[Tensor, Tensor]:
-    return torch.randn(rows, 8 * packs).half(), torch.randn(rows).half()
+def inputs(rows: int, vectors: int) -> tuple[Tensor, Tensor]:
+    return torch.randn(rows, 8 * vectors).half(), torch.randn(rows).half()
 
 
 def reference(x: Tensor, scales: Tensor) -> Tensor:
@@ -21,7 +21,7 @@ def reference(x: Tensor, scales: Tensor) -> Tensor:
 
 
 def marks(attempt: Attempt) -> Iterator[Point]:
-    wide = replace(attempt.problem, timed={"rows": 4, "packs": 2**22})
+    wide = replace(attempt.problem, timed={"rows": 4, "vectors": 2**22})
     for shape, each in (("short", attempt), ("long", Attempt(attempt.answer, wide))):
         point = each.reaches(0.8)
         yield replace(point, name=f"{point.name} on {shape} rows")
@@ -30,10 +30,10 @@ def marks(attempt: Attempt) -> Iterator[Point]:
 _SPECIFICATION = Specification(
     inputs,
     reference,
-    lambda rows, packs: rows * (32 * packs + 2),
-    small={"rows": 3, "packs": 5},
-    traced={"rows": 64, "packs": 32},
-    timed={"rows": 2**22, "packs": 4},
-    huge={"rows": 2**23 + 1, "packs": 64},
+    lambda rows, vectors: rows * (32 * vectors + 2),
+    small={"rows": 3, "vectors": 5},
+    traced={"rows": 64, "vectors": 32},
+    timed={"rows": 2**22, "vectors": 4},
+    huge={"rows": 2**23 + 1, "vectors": 64},
 )
 EXERCISE = HostExercise("scale_rows", 6, marks, _SPECIFICATION)

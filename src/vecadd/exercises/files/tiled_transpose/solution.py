@@ -1,7 +1,7 @@
 import vecadd
 
-turn = vecadd.CudaKernel("""
-__global__ void turn(const float* x, float* y,
+transpose = vecadd.CudaKernel("""
+__global__ void transpose(const float* x, float* y,
                      long long rows, long long cols) {
   __shared__ float tile[32][33];
   unsigned across = (cols + 31) / 32;
@@ -24,5 +24,5 @@ def tiled_transpose(x):
     rows, cols = x.shape
     y = x.new_empty(cols, rows)
     tiles = ((rows + 31) // 32) * ((cols + 31) // 32)
-    turn[tiles, 256](x, y, rows, cols)
+    transpose[tiles, 256](x, y, rows, cols)
     return y

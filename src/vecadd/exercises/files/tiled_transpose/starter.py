@@ -1,7 +1,7 @@
 import vecadd
 
-turn = vecadd.CudaKernel("""
-__global__ void turn(const float* x, float* y,
+transpose = vecadd.CudaKernel("""
+__global__ void transpose(const float* x, float* y,
                      long long rows, long long cols) {
   // Yours to write.
 }
@@ -11,5 +11,5 @@ __global__ void turn(const float* x, float* y,
 def tiled_transpose(x):
     rows, cols = x.shape
     y = x.new_empty(cols, rows)
-    # Launch it: turn[blocks, threads](x, y, rows, cols)
+    # Launch it: transpose[blocks, threads](x, y, rows, cols)
     return y
