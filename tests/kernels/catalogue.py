@@ -25,7 +25,7 @@ from vecadd.kernels.softmaxes.triton_row import triton_row
 from vecadd.kernels.transformer import adamw, float8, gate, norm, norm_backward
 from vecadd.launching.capture import captured
 from vecadd.launching.routing import Route
-from vecadd.timing import probes, triton_reductions
+from vecadd.timing import probes, triton_peers
 
 # Those that do not take (a, b, c, n): how many arrays they take, and then what numbers.
 SIGNATURES = {
@@ -94,11 +94,14 @@ def _part_three():
     yield partial(norm_backward.backward, x, x, residual, w, 1e-6)
     yield partial(adamw.adamw, *(single.clone() for _ in range(4)), 1)
     yield partial(float8.to_float8, x, _zeros(1, dtype=torch.float32))
-    peers = triton_reductions
-    yield partial(peers.sum_chunks[(1,)], single, single, 4096, 4096)
-    yield partial(peers.softmax_held[(3,)], x, x, 3, 4096, 1, 4096)
-    yield partial(peers.softmax_online[(3,)], x, x, 4096, 1024)
-    yield partial(peers.add_rms_norm[(3,)], x, x, w, x, x, 4096, 1e-6, 4096)
+    peers = triton_peers
+    pdl = torch.cuda.get_device_capability() >= (9, 0)
+    both = {"PDL": pdl, "launch_pdl": pdl}
+    yield partial(peers.add[(3,)], x, x, x, x.numel(), 4096, **both)
+    yield partial(peers.sum_chunks[(1,)], single, single, 4096, 4096, **both)
+    yield partial(peers.softmax_held[(3,)], x, x, 3, 4096, 1, 4096, **both)
+    yield partial(peers.softmax_online[(3,)], x, x, 4096, 1024, **both)
+    yield partial(peers.add_rms_norm[(3,)], x, x, w, x, x, 4096, 1e-6, 4096, **both)
 
 
 def _weights(size, dtype, bits):

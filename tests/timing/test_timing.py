@@ -1,14 +1,17 @@
+from importlib import import_module
 from unittest.mock import patch
 
 import pytest
 import torch
 from helpers import cuda
+from torch._inductor.utils import run_and_get_code
 
 import vecadd
 from vecadd.kernels import float4, half2, naive, triton_add
 from vecadd.timing import memory, peers
 from vecadd.timing.contenders import named, verify
 from vecadd.timing.layouts import LAYOUTS, random_maker
+from vecadd.timing.memory import random_operands
 from vecadd.timing.timers import Timing, time_calls
 
 
@@ -137,8 +140,8 @@ def test_torch_compile_is_not_given_another_layouts_code():
     names = "8192²", "8192², odd offsets"
     compiled = []
 
-    def keeping():
-        compiled.append(make())
+    def keeping(*given):
+        compiled.append(make(*given))
         return compiled[-1]
 
     make = peers.compiled
@@ -149,3 +152,17 @@ def test_torch_compile_is_not_given_another_layouts_code():
     torch.cuda.reset_peak_memory_stats()
     compiled[1](a, b, out=c)
     assert torch.cuda.max_memory_allocated() < torch.cuda.memory_allocated() + a.nbytes
+
+
+@pytest.mark.gpu
+def test_each_compiler_peer_has_its_own_timer_and_launch():
+    """The caches would hand the kernels of one setting to the next."""
+    timer = import_module("torch._inductor.runtime.benchmarking").benchmarker
+    operands = random_operands(2**20 + 4096)
+    for name in "torch.compile", "torch.compile, stock timer":
+        with patch.object(timer, "benchmark_gpu", wraps=timer.benchmark_gpu) as stock:
+            _, (code,) = run_and_get_code(peers.compiled, name, operands)
+        assert stock.called == ("stock" in name) and "gdc_wait" not in code
+    if torch.cuda.get_device_capability() >= (9, 0):
+        _, (code,) = run_and_get_code(peers.compiled, "torch.compile, PDL", operands)
+        assert "gdc_wait" in code

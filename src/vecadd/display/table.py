@@ -66,7 +66,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "latency_ns": ("latency (ns)", "{:,.0f}".format),
     "dispatch_ns": ("dispatch (ns a block)", _number),
     "lifetime_ns": ("lifetime (ns)", "{:,.0f}".format),
-    "per_ns": ("in a ns", _number),
+    "per_ns": ("per nanosecond", _number),
     "tokens_per_s": ("tokens a second", "{:,.0f}".format),
     "build_s": ("build (s)", _number),
     "worst_error": ("worst error", "{:.4f}".format),

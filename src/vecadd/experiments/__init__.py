@@ -15,6 +15,7 @@ from vecadd.experiments.generating import (
     small_llama,
     step_overlaps,
     step_timeline,
+    stock_timer_llama,
 )
 from vecadd.experiments.grids import (
     block_sizes,
@@ -226,6 +227,7 @@ ALL: tuple[Experiment, ...] = (
     small_llama,
     large_llama,
     other_llamas,
+    stock_timer_llama,
     long_prompts,
 )
 

@@ -15,7 +15,10 @@ from torch.nn.functional import linear, rms_norm, silu
 from vecadd.decoding.matrix import GROUP, Matrix, unpacked
 from vecadd.decoding.weights import Weights
 from vecadd.experiments.llama_runs import graphed
-from vecadd.timing.peers import compiled_anew, compiler_at_its_best
+from vecadd.timing.compiler_peers import (
+    compiled_anew,
+    compiler_at_its_best,
+)
 
 Stored = tuple[Tensor, ...]  # the weights, and their scales if any
 

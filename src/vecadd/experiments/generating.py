@@ -19,6 +19,7 @@ from vecadd.decoding.sizes import Sizes
 from vecadd.decoding.step import DecodingStep
 from vecadd.decoding.weights import Weights
 from vecadd.display import Row
+from vecadd.experiments import compiled_llama
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.llama_runs import graphed, kernels_of
 from vecadd.experiments.llamas import (
@@ -32,6 +33,7 @@ from vecadd.experiments.writers import (
     with_compiler,
     with_transformers,
 )
+from vecadd.timing.compiler_peers import compiler_with_stock_timer
 from vecadd.timing.device import current_card
 from vecadd.timing.errors import CannotMeasure
 from vecadd.timing.memory import require_free
@@ -160,6 +162,24 @@ def other_llamas() -> list[Row]:
         for name, sizes in OTHER_MODELS.items()
         for row in against_libraries(name, sizes)
     ]
+
+
+@Experiment
+def stock_timer_llama() -> list[Row]:
+    """Time the sizes of Llama 3.2 1B at 16 bits again, and this time
+    let torch.compile tune with its own timer.
+    """
+    require_launcher()
+    sizes = MODELS["Llama 3.2 1B"]
+    model = on_the_gpu(sizes, copies=4.2)
+    writers = {"vecadd.Decoder": ours(model, 16)}
+    with patch.object(
+        compiled_llama,
+        "compiler_at_its_best",
+        compiler_with_stock_timer,
+    ):
+        writers |= with_compiler(model, 16)
+    return race_writers(writers, sizes, 16)
 
 
 @Experiment

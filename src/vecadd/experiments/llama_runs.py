@@ -15,6 +15,7 @@ from vecadd.auditing.running import profiled
 from vecadd.auditing.timeline import Timeline, short_name
 from vecadd.compiling.triton_compiler import require_launcher
 from vecadd.display import Row
+from vecadd.experiments.agreement import relative_error, require_near
 from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.llama import (
     Block,
@@ -23,13 +24,14 @@ from vecadd.experiments.llama import (
 )
 from vecadd.kernels.transformer.gate import silu_and_mul
 from vecadd.launching.nested import mapped
-from vecadd.timing.errors import CannotMeasure, WrongResult
+from vecadd.timing.errors import CannotMeasure
 from vecadd.timing.memory import require_free
 from vecadd.timing.timers import Call, Timing
 from vecadd.tuned.entry import add_rms_norm
 
 PHASES = {"prefill": 4096, "decode": 1}  # new tokens
 _ROUNDS = 15
+_WITH_PDL: dict[str, Any] = {"triton.enable_pdl": True}
 _MOST_ERROR = 5e-3  # five steps of float16
 
 
@@ -64,13 +66,12 @@ def graphed(call: Call) -> Call:
     return replay
 
 
-def error_of(call: Call, exact: Any) -> float:
-    """Of the worst result, as a share of that result's norm."""
-    pairs = zip(tensors_of(call()), exact, strict=True)
-    errors = [(x.float() - y).norm() / y.norm() for x, y in pairs]
-    if not (error := float(torch.stack(errors).max())) < _MOST_ERROR:
-        raise WrongResult(f"the block is off by {error:.2%}")
-    return error
+def worst_error(name: str, call: Call, exact: Any) -> float:
+    """Check each result of `call`, and return the largest error."""
+    pairs = list(zip(tensors_of(call()), exact, strict=True))
+    for result, expected in pairs:
+        require_near(name, result, expected, _MOST_ERROR)
+    return max(relative_error(*pair) for pair in pairs)
 
 
 def in_float32(block: Block, inputs: tuple[Any, ...]) -> Any:
@@ -113,13 +114,18 @@ def block_times() -> list[Row]:
             "eager": block,
             "our kernels": with_our_kernels(block),
             "torch.compile": torch.compile(block, dynamic=False),
+            "torch.compile, PDL": torch.compile(
+                block, dynamic=False, options=_WITH_PDL
+            ),
         }
         calls: dict[str, Call] = {}
         for way, run in ways.items():
             calls[way] = partial(run, *inputs)
             calls[f"{way}, in a graph"] = graphed(calls[way])
         exact = in_float32(block, inputs)
-        errors = {k: error_of(f, exact) for k, f in calls.items()}
+        errors = {
+            k: worst_error(k, f, exact) for k, f in calls.items()
+        }
         times = time_loops(calls, 4 if phase == "prefill" else 40)
         rows += [
             {"phase": phase, "way": way, "time_us": time.median}

@@ -16,7 +16,7 @@ from vecadd.timing.reduction_peers import (
 from vecadd.timing.timers import Call, time_host
 
 with suppress(ImportError):  # there is no Triton but on Linux
-    from vecadd.timing.triton_reductions import sum_chunks
+    from vecadd.timing.triton_peers import sum_chunks
 
 
 @Experiment
@@ -57,7 +57,7 @@ def reductions_host_time() -> list[Row]:
     )
     calls: dict[tuple[str, str], Call] = {
         ("a bare launch", "Triton"): lambda: sum_chunks[1,](
-            x, total, 1024, BLOCK=1024
+            x, total, 1024, BLOCK=1024, PDL=False
         )
     }
     for case in (

@@ -18,9 +18,14 @@ from vecadd.experiments.experiment import Experiment
 from vecadd.kernels.transformer import eager, silu_and_mul
 from vecadd.kernels.transformer.float8 import to_float8
 from vecadd.timing.calls import Runs, race_calls
+from vecadd.timing.compiler_peers import (
+    COMPILERS,
+    STOCK,
+    compiled_anew,
+    tuned,
+)
 from vecadd.timing.device import current_card
 from vecadd.timing.memory import fit, random_operands
-from vecadd.timing.peers import compiled_anew, compiler_at_its_best
 
 HIDDEN, INNER, EPS = 4096, 14336, 1e-6
 
@@ -51,9 +56,12 @@ def normal(
     return [x.view(shape) for x in random_operands(n, dtype, count)]
 
 
-def three(reference: Any, ours: Callable[..., Any]) -> dict[str, Any]:
+def versions(
+    reference: Any, ours: Callable[..., Any]
+) -> dict[str, Any]:
     return {
         "eager": reference,
+        STOCK: compiled_anew(reference),
         "torch.compile": compiled_anew(reference),
         "ours": ours,
     }
@@ -70,13 +78,14 @@ def case(
     rows, cols = shape
     moved = rows * cols * bytes_each
     work = {"case": name, "rows": rows, "cols": cols, "bytes": moved}
-    with compiler_at_its_best():
-        timed = race_calls(runs, arguments, runs["eager"], moved)
+    for name in (name for name in runs if name in COMPILERS):
+        tuned(name, runs[name], arguments)
+    timed = race_calls(runs, arguments, runs["eager"], moved)
     return [work | row for row in timed]
 
 
 def gate_rows(rows: int) -> list[Row]:
-    runs = three(eager.silu_and_mul, silu_and_mul)
+    runs = versions(eager.silu_and_mul, silu_and_mul)
     (x,) = normal(1, rows, 2 * INNER)
     return case("gate", runs, (x,), (rows, INNER), 6)
 
@@ -87,14 +96,16 @@ def norm_rows(rows: int) -> list[Row]:
 
     x, residual, dy, dh = normal(4, rows, HIDDEN)
     (w,), shape = normal(1, HIDDEN), (rows, HIDDEN)
-    runs = three(eager.add_norm, forward)
+    runs = versions(eager.add_norm, forward)
     found = case("norm", runs, (x, residual, w, EPS), shape, 8)
     runs = {
         name: partial(eager.both_passes, function)
-        for name, function in three(eager.add_norm, add_norm).items()
+        for name, function in versions(
+            eager.add_norm, add_norm
+        ).items()
     }
     arguments = x, residual, w, dy, dh
-    return found + case("norm and back", runs, arguments, shape, 16)
+    return found + case("norm + backward", runs, arguments, shape, 16)
 
 
 def fused_adamw(
@@ -116,15 +127,15 @@ def adamw_rows(rows: int) -> list[Row]:
     from vecadd.kernels.transformer.adamw import adamw
 
     w, g, m, v = normal(4, rows, INNER, dtype=torch.float32)
-    runs = three(eager.adamw, adamw) | {"fused=True": fused_adamw}
+    runs = versions(eager.adamw, adamw) | {"fused=True": fused_adamw}
     arguments = w, g, m, v * v + 0.1, 10
     return case("AdamW", runs, arguments, (rows, INNER), 28)
 
 
 def float8_rows(rows: int) -> list[Row]:
-    runs = three(eager.to_float8, to_float8)
+    runs = versions(eager.to_float8, to_float8)
     if current_card().arch < 89:  # Triton has no E4M3 there
-        del runs["torch.compile"]
+        del runs["torch.compile"], runs[STOCK]
     (x,) = normal(1, rows, HIDDEN)
     scale = torch.full((1,), 128.0, device=x.device)
     return case("float8 cast", runs, (x, scale), (rows, HIDDEN), 3)

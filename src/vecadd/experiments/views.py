@@ -8,6 +8,7 @@ from vecadd.experiments.experiment import Experiment
 from vecadd.experiments.kernels import TRANSPOSERS
 from vecadd.kernel_types.kernel import Kernel
 from vecadd.kernels import float4
+from vecadd.timing.compiler_peers import COMPILERS
 from vecadd.timing.contenders import Contender, named
 from vecadd.timing.layouts import HEADLINE, LAYOUTS, random_maker
 from vecadd.timing.memory import require_free
@@ -40,8 +41,10 @@ def transposes() -> list[Row]:
 
 @Experiment
 def common_views() -> list[Row]:
-    """Time three adds in graphs, on contiguous arrays and views."""
+    """Time vecadd.add, torch.add and torch.compile in graphs, on
+    contiguous arrays and views.
+    """
     layouts = dict(list(HEADLINE.items())[4:])
     return race_layouts(
-        layouts, torch.float16, ["graph"], peers=["torch.compile"]
+        layouts, torch.float16, ["graph"], peers=COMPILERS
     )

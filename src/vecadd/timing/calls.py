@@ -1,6 +1,6 @@
 """Checks any host code on its arguments, and times it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -48,6 +48,15 @@ def time_runs(
     calls = {name: partial(_bound, run) for name, run in runs.items()}
     make = partial(copied, arguments)
     return time_on(calls, make(), make, moved, method, cold)
+
+
+def fastest(
+    runs: Iterable[Callable[..., Any]], arguments: tuple[Any, ...], moved: float
+) -> Callable[..., Any]:
+    """Time each of `runs` in a graph, and return the fastest."""
+    numbered = {str(k): run for k, run in enumerate(runs)}
+    timings = time_runs(numbered, arguments, moved, "graph")
+    return numbered[min(timings, key=lambda k: timings[k].median)]
 
 
 def require_right(

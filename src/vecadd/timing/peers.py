@@ -1,14 +1,10 @@
 """The other libraries' adds, and a comparison of them with `vecadd.add`."""
 
 import ctypes
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
-from importlib import import_module
 from pathlib import Path
-from types import FunctionType
-from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -20,15 +16,20 @@ from vecadd.kernels import triton_autotuned
 from vecadd.launching.launch import LaunchError
 from vecadd.system.progress import progress
 from vecadd.timing import toolkit
+from vecadd.timing.calls import fastest
+from vecadd.timing.compiler_peers import COMPILERS, compiled_anew, tuned
 from vecadd.timing.contenders import BASELINE, Contender
+from vecadd.timing.device import require_dependent_launch
 from vecadd.timing.errors import CannotMeasure
 from vecadd.timing.layouts import Layout, random_maker, shapes_only
 from vecadd.timing.memory import fit
-from vecadd.timing.race import Method, race_on
-from vecadd.timing.timers import Call, time_calls
+from vecadd.timing.race import Method, Operands, race_on
 from vecadd.tuned.entry import add
 
-PEERS = "torch.compile", "Triton", "CUB"
+with suppress(ImportError):  # Triton exists only on Linux
+    from vecadd.timing import triton_peers
+
+PEERS = *COMPILERS, "Triton", "Triton, PDL", "CUB"
 _CUB_SOURCE = (Path(__file__).parent / "cub_add.cu").read_text(encoding="utf-8")
 
 
@@ -44,71 +45,68 @@ def race_layouts(
     """
     rows = []
     for name in progress(list(layouts)):
-        a, b, out = shapes_only(layouts[name], dtype)
+        *_, out = shapes_only(layouts[name], dtype)
         if fit(out.numel(), dtype) < out.numel():
             unfit = {"layout": name, "verdict": "does not fit on the card"}
             rows += [unfit | {"method": method} for method in methods]
             continue
-        entrants: dict[str, Contender] = {"vecadd.add": add, BASELINE: torch.add}
-        missing = []
-        dense = all(x.is_contiguous() and x.shape == out.shape for x in (a, b, out))
-        makers = {"torch.compile": compiled, "Triton": triton}
-        makers |= {"CUB": partial(cub, dtype)} if dense else {}
-        for peer in (peer for peer in makers if peer in peers):
-            try:
-                entrants[peer] = makers[peer]()
-            except (CannotMeasure, ToolchainError) as reason:
-                missing.append({"kernel": peer, "verdict": f"not timed: {reason}"})
+        make = random_maker(layouts[name], dtype)
+        entrants, missing = _entrants(make(), peers)
         for method in methods:
-            with compiler_at_its_best():
-                timed = race_on(entrants, random_maker(layouts[name], dtype), method)
+            timed = race_on(entrants, make, method)
             rows += [{"layout": name, "method": method} | r for r in timed + missing]
     return rows
 
 
-def compiled() -> Contender:
-    """Return an add that `torch.compile` specialises for its operands' layout."""
+def _entrants(
+    operands: Operands, peers: Collection[str]
+) -> tuple[dict[str, Contender], list[Row]]:
+    """Return the adds that can run on `operands`, and a row for each that cannot."""
+    makers: dict[str, Callable[[], Contender]] = {
+        name: partial(compiled, name, operands) for name in COMPILERS
+    }
+    makers["Triton"] = triton
+    out = operands[-1]
+    if all(x.is_contiguous() and x.shape == out.shape for x in operands):
+        makers["Triton, PDL"] = partial(triton_with_pdl, operands)
+        makers["CUB"] = partial(cub, out.dtype)
+    entrants: dict[str, Contender] = {"vecadd.add": add, BASELINE: torch.add}
+    missing: list[Row] = []
+    for peer in (peer for peer in makers if peer in peers):
+        try:
+            entrants[peer] = makers[peer]()
+        except (CannotMeasure, ToolchainError) as reason:
+            missing.append({"kernel": peer, "verdict": f"not timed: {reason}"})
+    return entrants, missing
+
+
+def compiled(compiler: str, operands: Operands) -> Contender:
+    """Return an add that `torch.compile` specialises for the layout of `operands`."""
 
     def assign(a: Tensor, b: Tensor, out: Tensor) -> None:
         out.copy_(a + b)  # the compiler fuses the add and the copy into one kernel
 
-    return compiled_anew(assign)
-
-
-def compiled_anew(eager: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a copy of `eager` for the exact shapes and strides that it is given.
-
-    torch stops compiling a function after eight variants, so each call makes a copy.
-    """
-    require_launcher()
-    fresh = FunctionType(eager.__code__.replace(), eager.__globals__)
-    return torch.compile(fresh, fullgraph=True, dynamic=False)
-
-
-@contextmanager
-def compiler_at_its_best() -> Iterator[None]:
-    """Work around two problems that would make torch.compile look slower than it is.
-
-    First, the key of one of its caches leaves out alignment, so misaligned inputs would
-    get the code of an earlier row, which copies them. Second, its autotuner's timer is
-    unreliable on a slow host, so ours replaces it.
-    """
-
-    def milliseconds(call: Call, **_: object) -> float:
-        return time_calls({"": call}, rounds=11)[""].median / 1e3
-
-    timer = import_module("torch._inductor.runtime.benchmarking").benchmarker
-    with (
-        import_module("torch._functorch.config").patch(enable_autograd_cache=False),
-        patch.object(timer, "benchmark_gpu", milliseconds),
-    ):
-        yield
+    return tuned(compiler, compiled_anew(assign), operands)
 
 
 def triton() -> Contender:
     """Return the book's fastest Triton add, which copies any non-contiguous view."""
     require_launcher()
     return lambda a, b, out: triton_autotuned(a.expand_as(out), b.expand_as(out), out)
+
+
+def triton_with_pdl(operands: Operands) -> Contender:
+    """Return the fastest of `triton_autotuned`'s configurations when each uses PDL."""
+    require_launcher()
+    require_dependent_launch()
+
+    def launch(block: int, warps: int, a: Tensor, b: Tensor, out: Tensor) -> None:
+        n = out.numel()
+        kernel = triton_peers.add[-(-n // block),]
+        kernel(a, b, out, n, block, True, num_warps=warps, launch_pdl=True)
+
+    runs = [partial(launch, k.block, k.num_warps) for k in triton_autotuned.candidates]
+    return fastest(runs, operands, sum(x.nbytes for x in operands))
 
 
 @cache

@@ -19,19 +19,19 @@ from vecadd.display import Row
 from vecadd.kernel_types.operands import dtype_name
 from vecadd.launching.launch import LaunchError
 from vecadd.system.progress import progress
-from vecadd.timing.calls import require_right, time_runs
-from vecadd.timing.device import current_card
+from vecadd.timing.calls import fastest, require_right, time_runs
+from vecadd.timing.compiler_peers import COMPILERS, Run, compiled_anew, tuned
+from vecadd.timing.device import current_card, require_dependent_launch
 from vecadd.timing.errors import CannotMeasure, WrongResult
 from vecadd.timing.memory import require_free
-from vecadd.timing.peers import compiled_anew, compiler_at_its_best
 from vecadd.timing.race import Method, rows_of
 from vecadd.timing.reduction_cases import NORM, SOFTMAX, SUM, ReductionCase
 from vecadd.timing.toolkit import build_library
 
 with suppress(ImportError):  # Triton exists only on Linux
-    from vecadd.timing import triton_reductions
+    from vecadd.timing import triton_peers
 
-Run = Callable[..., Any]
+Options = dict[str, int]  # the keyword arguments of a Triton launch
 _CUB_SOURCE = (Path(__file__).parent / "cub_sum.cu").read_text(encoding="utf-8")
 _MOST_IN_A_PROGRAM = 2**16  # elements; with more, Triton takes minutes to compile
 
@@ -41,8 +41,7 @@ def race_cases(cases: Sequence[ReductionCase], methods: Sequence[Method]) -> lis
 
     A peer that cannot run here, or is wrong, gets a row that says so, and no time.
     """
-    with compiler_at_its_best():
-        return [row for case in progress(cases) for row in _race(case, methods)]
+    return [row for case in progress(cases) for row in _race(case, methods)]
 
 
 def _race(case: ReductionCase, methods: Sequence[Method]) -> list[Row]:
@@ -77,70 +76,80 @@ def _race(case: ReductionCase, methods: Sequence[Method]) -> list[Row]:
 def _peers(
     case: ReductionCase, arguments: tuple[Any, ...]
 ) -> Iterator[tuple[str, Callable[[], Run]]]:
-    yield "torch.compile", partial(compiled_anew, case.reduction.eager)
-    yield "Triton", partial(_fastest_triton, case, arguments)
+    for name in COMPILERS:
+        yield name, partial(_compiled, name, case, arguments)
+    yield "Triton", partial(_fastest_triton, case, arguments, pdl=False)
+    yield "Triton, PDL", partial(_fastest_triton, case, arguments, pdl=True)
     if case.reduction is SUM:
         yield "CUB", partial(_cub, arguments[0].dtype, case.shape[0])
     else:
         yield "Liger", partial(_liger, case)
 
 
-def _fastest_triton(case: ReductionCase, arguments: tuple[Any, ...]) -> Run:
-    """Time the Triton candidates in a graph on `arguments`, and return the fastest."""
+def _compiled(compiler: str, case: ReductionCase, arguments: tuple[Any, ...]) -> Run:
+    return tuned(compiler, compiled_anew(case.reduction.eager), arguments)
+
+
+def _fastest_triton(case: ReductionCase, arguments: tuple[Any, ...], pdl: bool) -> Run:
     require_launcher()
-    runs = {str(k): run for k, run in enumerate(triton_candidates(case))}
-    timings = time_runs(runs, arguments, case.moved, "graph")
-    return runs[min(timings, key=lambda k: timings[k].median)]
+    if pdl:
+        require_dependent_launch()
+    return fastest(triton_candidates(case, pdl), arguments, case.moved)
 
 
-def triton_candidates(case: ReductionCase) -> list[Run]:
+def triton_candidates(case: ReductionCase, pdl: bool = False) -> list[Run]:
     """Return host code for each Triton configuration that is worth trying on `case`."""
+
+    def options(block: int, warps: int) -> Options:
+        return {"BLOCK": block, "num_warps": warps, "PDL": pdl, "launch_pdl": pdl}
+
     if case.reduction is SUM:
         shapes = (2048, 4), (4096, 8), (8192, 8), (16384, 16)
-        return [partial(_triton_sum, *shape) for shape in shapes]
+        return [partial(_triton_sum, options(*shape)) for shape in shapes]
     block = 1 << (case.shape[-1] - 1).bit_length()
     tile = max(block, 2048) if case.reduction is SOFTMAX else block
     # A thread holds 8, 16 or 32 elements, or more if 32 warps are too few for that.
     warps = sorted({min(32, max(1, tile // (32 * each))) for each in (8, 16, 32)})
     if case.reduction is NORM:
-        return [partial(_triton_norm, block, k) for k in warps]
-    held = [partial(_triton_whole_rows, tile // block, block, k) for k in warps]
-    online = [partial(_triton_online, *shape) for shape in ((4096, 8), (16384, 32))]
+        return [partial(_triton_norm, options(block, k)) for k in warps]
+    held = [partial(_triton_held, tile // block, options(block, k)) for k in warps]
+    loops = (4096, 8), (16384, 32)
+    online = [partial(_triton_online, options(*shape)) for shape in loops]
     return [
         *(held if block <= _MOST_IN_A_PROGRAM else []),
         *(online if block > 8192 else []),
     ]
 
 
-def _triton_sum(block: int, warps: int, x: Tensor) -> Tensor:
+def _triton_sum(options: Options, x: Tensor) -> Tensor:
     while True:
-        chunks = -(-x.numel() // block)
+        chunks = -(-x.numel() // options["BLOCK"])
         sums = x.new_empty((chunks,) if chunks > 1 else (), dtype=torch.float32)
-        kernel = triton_reductions.sum_chunks[chunks,]
-        kernel(x, sums, x.numel(), block, num_warps=warps)
+        triton_peers.sum_chunks[chunks,](x, sums, x.numel(), **options)
         if chunks == 1:
             return sums
-        x, block, warps = sums, min(2**15, 1 << (chunks - 1).bit_length()), 8
+        block = min(2**15, 1 << (chunks - 1).bit_length())
+        x, options = sums, options | {"BLOCK": block, "num_warps": 8}
 
 
-def _triton_whole_rows(rows: int, block: int, warps: int, x: Tensor) -> Tensor:
-    kernel = triton_reductions.softmax_held[-(-x.shape[0] // rows),]
-    kernel(x, y := torch.empty_like(x), *x.shape, rows, block, num_warps=warps)
+def _triton_held(rows: int, options: Options, x: Tensor) -> Tensor:
+    kernel = triton_peers.softmax_held[-(-x.shape[0] // rows),]
+    kernel(x, y := torch.empty_like(x), *x.shape, rows, **options)
     return y
 
 
-def _triton_online(block: int, warps: int, x: Tensor) -> Tensor:
-    kernel = triton_reductions.softmax_online[x.shape[0],]
-    kernel(x, y := torch.empty_like(x), x.shape[1], block, num_warps=warps)
+def _triton_online(options: Options, x: Tensor) -> Tensor:
+    kernel = triton_peers.softmax_online[x.shape[0],]
+    kernel(x, y := torch.empty_like(x), x.shape[1], **options)
     return y
 
 
 def _triton_norm(
-    block: int, warps: int, x: Tensor, residual: Tensor, weight: Tensor, eps: float
+    options: Options, x: Tensor, residual: Tensor, weight: Tensor, eps: float
 ) -> tuple[Tensor, Tensor]:
     y, h = torch.empty_like(x), torch.empty_like(x)
-    kernel = triton_reductions.add_rms_norm[x.shape[0],]
-    kernel(x, residual, weight, y, h, x.shape[1], eps, block, num_warps=warps)
+    kernel = triton_peers.add_rms_norm[x.shape[0],]
+    kernel(x, residual, weight, y, h, x.shape[1], eps, **options)
     return y, h
 
 

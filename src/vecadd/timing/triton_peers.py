@@ -1,18 +1,40 @@
-"""The three reductions as one would write them in Triton, to be timed against."""
+"""The add and the reductions as one would write them in Triton, to be timed against.
+
+A kernel whose `PDL` is true must be launched with `launch_pdl=True`.
+"""
 
 import triton
 import triton.language as tl
+from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 
 @triton.jit
-def sum_chunks(x, sums, n, BLOCK: tl.constexpr):
+def overlap(PDL: tl.constexpr):
+    if PDL:
+        gdc_launch_dependents()
+        gdc_wait()
+
+
+@triton.jit
+def add(a, b, c, n, BLOCK: tl.constexpr, PDL: tl.constexpr):
+    overlap(PDL)
+    i = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(c + i, tl.load(a + i, i < n) + tl.load(b + i, i < n), i < n)
+
+
+@triton.jit
+def sum_chunks(x, sums, n, BLOCK: tl.constexpr, PDL: tl.constexpr):
+    overlap(PDL)
     i = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     values = tl.load(x + i, i < n, other=0).to(tl.float32)
     tl.store(sums + tl.program_id(0), tl.sum(values))
 
 
 @triton.jit
-def softmax_held(x, y, rows, cols, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+def softmax_held(
+    x, y, rows, cols, ROWS: tl.constexpr, BLOCK: tl.constexpr, PDL: tl.constexpr
+):
+    overlap(PDL)
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, BLOCK)[None, :]
     i, inside = row * cols + col, (row < rows) & (col < cols)
@@ -22,7 +44,8 @@ def softmax_held(x, y, rows, cols, ROWS: tl.constexpr, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def softmax_online(x, y, cols, BLOCK: tl.constexpr):
+def softmax_online(x, y, cols, BLOCK: tl.constexpr, PDL: tl.constexpr):
+    overlap(PDL)
     first = tl.program_id(0).to(tl.int64) * cols
     top, total = -3e38, 0.0
     for start in range(0, cols, BLOCK):
@@ -41,7 +64,10 @@ def softmax_online(x, y, cols, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def add_rms_norm(x, residual, weight, y, h, cols, eps, BLOCK: tl.constexpr):
+def add_rms_norm(
+    x, residual, weight, y, h, cols, eps, BLOCK: tl.constexpr, PDL: tl.constexpr
+):
+    overlap(PDL)
     col = tl.arange(0, BLOCK)
     i, inside = tl.program_id(0).to(tl.int64) * cols + col, col < cols
     total = tl.load(x + i, inside, other=0) + tl.load(residual + i, inside, other=0)
