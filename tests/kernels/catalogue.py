@@ -96,7 +96,7 @@ def _part_three():
     yield partial(float8.to_float8, x, _zeros(1, dtype=torch.float32))
     peers = triton_peers
     pdl = torch.cuda.get_device_capability() >= (9, 0)
-    both = {"PDL": pdl, "launch_pdl": pdl}
+    both = {"PDL": "signal first" if pdl else None, "launch_pdl": pdl}
     yield partial(peers.add[(3,)], x, x, x, x.numel(), 4096, **both)
     yield partial(peers.sum_chunks[(1,)], single, single, 4096, 4096, **both)
     yield partial(peers.softmax_held[(3,)], x, x, 3, 4096, 1, 4096, **both)

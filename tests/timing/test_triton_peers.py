@@ -13,9 +13,10 @@ CASES = (SUM, (5000,)), (SOFTMAX, (3, 197)), (SOFTMAX, (1, 8200)), (NORM, (2, 76
 @pytest.mark.parametrize(
     ("reduction", "shape"), CASES, ids=lambda x: getattr(x, "name", None)
 )
-def test_a_peer_that_follows_itself_waits_for_its_inputs(reduction, shape):
+@pytest.mark.parametrize("order", ["signal first", "wait first"])
+def test_a_peer_that_follows_itself_waits_for_its_inputs(reduction, shape, order):
     case = ReductionCase(reduction, shape, torch.float32)
-    run = triton_candidates(case, pdl=True)[-1 if reduction is SOFTMAX else 0]
+    run = triton_candidates(case, order)[-1 if reduction is SOFTMAX else 0]
 
     def twice(function):
         def chained(x, *rest):

@@ -57,7 +57,7 @@ def reductions_host_time() -> list[Row]:
     )
     calls: dict[tuple[str, str], Call] = {
         ("a bare launch", "Triton"): lambda: sum_chunks[1,](
-            x, total, 1024, BLOCK=1024, PDL=False
+            x, total, 1024, BLOCK=1024, PDL=None
         )
     }
     for case in (

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -100,12 +101,15 @@ def triton_with_pdl(operands: Operands) -> Contender:
     require_launcher()
     require_dependent_launch()
 
-    def launch(block: int, warps: int, a: Tensor, b: Tensor, out: Tensor) -> None:
+    def launch(options: dict[str, Any], a: Tensor, b: Tensor, out: Tensor) -> None:
         n = out.numel()
-        kernel = triton_peers.add[-(-n // block),]
-        kernel(a, b, out, n, block, True, num_warps=warps, launch_pdl=True)
+        triton_peers.add[-(-n // options["BLOCK"]),](a, b, out, n, **options)
 
-    runs = [partial(launch, k.block, k.num_warps) for k in triton_autotuned.candidates]
+    runs = [
+        partial(launch, triton_peers.options(kernel.block, kernel.num_warps, order))
+        for kernel in triton_autotuned.candidates
+        for order in triton_peers.ORDERS
+    ]
     return fastest(runs, operands, sum(x.nbytes for x in operands))
 
 

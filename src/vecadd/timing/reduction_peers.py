@@ -31,7 +31,7 @@ from vecadd.timing.toolkit import build_library
 with suppress(ImportError):  # Triton exists only on Linux
     from vecadd.timing import triton_peers
 
-Options = dict[str, int]  # the keyword arguments of a Triton launch
+Options = dict[str, Any]  # the keyword arguments of a Triton launch
 _CUB_SOURCE = (Path(__file__).parent / "cub_sum.cu").read_text(encoding="utf-8")
 _MOST_IN_A_PROGRAM = 2**16  # elements; with more, Triton takes minutes to compile
 
@@ -94,15 +94,17 @@ def _fastest_triton(case: ReductionCase, arguments: tuple[Any, ...], pdl: bool) 
     require_launcher()
     if pdl:
         require_dependent_launch()
-    return fastest(triton_candidates(case, pdl), arguments, case.moved)
+    orders = triton_peers.ORDERS if pdl else [None]
+    runs = [run for order in orders for run in triton_candidates(case, order)]
+    return fastest(runs, arguments, case.moved)
 
 
-def triton_candidates(case: ReductionCase, pdl: bool = False) -> list[Run]:
-    """Return host code for each Triton configuration that is worth trying on `case`."""
+def triton_candidates(case: ReductionCase, order: str | None = None) -> list[Run]:
+    """Return host code for each Triton configuration that is worth trying on `case`.
 
-    def options(block: int, warps: int) -> Options:
-        return {"BLOCK": block, "num_warps": warps, "PDL": pdl, "launch_pdl": pdl}
-
+    With an `order`, which is one of `triton_peers.ORDERS`, the launches use PDL.
+    """
+    options = partial(triton_peers.options, order=order)
     if case.reduction is SUM:
         shapes = (2048, 4), (4096, 8), (8192, 8), (16384, 16)
         return [partial(_triton_sum, options(*shape)) for shape in shapes]

@@ -1,18 +1,32 @@
 """The add and the reductions as one would write them in Triton, to be timed against.
 
-A kernel whose `PDL` is true must be launched with `launch_pdl=True`.
+`PDL` says in which order a kernel lets the next one start and waits for the previous
+one. Neither order is always the faster. With `None`, the kernel does neither.
 """
+
+from typing import Any
 
 import triton
 import triton.language as tl
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
+ORDERS = "signal first", "wait first"
+
+
+def options(block: int, warps: int, order: str | None = None) -> dict[str, Any]:
+    """Return the keyword arguments that launch any of these kernels."""
+    pdl = {"PDL": order, "launch_pdl": order is not None}
+    return {"BLOCK": block, "num_warps": warps} | pdl
+
 
 @triton.jit
 def overlap(PDL: tl.constexpr):
-    if PDL:
+    if PDL == "signal first":
         gdc_launch_dependents()
         gdc_wait()
+    elif PDL == "wait first":
+        gdc_wait()
+        gdc_launch_dependents()
 
 
 @triton.jit
