@@ -1,8 +1,9 @@
 #include "share.cuh"
 #include "team.cuh"
 
-// h = x + residual, and y = h / rms(h) * weight. A team holds a row
-// in registers, PACKS packs of N elements to a thread.
+// Computes h = x + residual, and y = h / rms(h) * weight. A team
+// holds a row in registers, and each of its threads has PACKS vectors
+// of N elements.
 template <class T, int N, int PACKS, int TEAM>
 __global__ __launch_bounds__(1024) void add_rms_norm_rows(
     const T* x, const T* residual, const T* weight, T* y, T* h,
@@ -14,11 +15,12 @@ __global__ __launch_bounds__(1024) void add_rms_norm_rows(
   prefetch_run<TEAM>(x, first, n);
   prefetch_run<TEAM>(residual, first, n);
   if (row == 0) prefetch_run<TEAM>(weight, 0, n);
-  // This finds the results' pages, before the stores need them.
+  // These prefetches fill the TLB before the stores need it.
   if (threadIdx.x == 0 && row < min(rows, 256ll))
     prefetch_into_l2(y + first), prefetch_into_l2(h + first);
   wait_for_previous_kernel();
-  // Not sooner: with many launches waiting, a few rows take longer.
+  // An earlier signal would queue many launches, which slows a call
+  // on a few rows.
   let_next_kernel_start();
 
   int start = threadIdx.x * N;

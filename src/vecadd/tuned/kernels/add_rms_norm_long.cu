@@ -1,8 +1,8 @@
 #include "pack.cuh"
 #include "team.cuh"
 
-// For a row that a block cannot hold. Each thread reads back what
-// it wrote to h, and most often finds that in the L2.
+// This kernel takes rows that a block cannot hold in registers. Each
+// thread reads back what it wrote to h, usually from the L2 cache.
 template <class T, int N>
 __global__ __launch_bounds__(1024) void add_rms_norm_long(
     const T* x, const T* residual, const T* weight, T* y, T* h,

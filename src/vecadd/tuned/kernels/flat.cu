@@ -1,12 +1,13 @@
 #include "dependent.cuh"
 #include "run.cuh"
 
-// Prefetching pays only while the previous kernel is still running.
-// This many threads cover all of a small array, or a large one's
-// first 2 MiB.
+// A prefetch helps only while the previous kernel is still running.
+// This many threads cover a small array, or the first 2 MiB of a
+// large one.
 constexpr int prefetching_threads = 1 << 17;
 
-// Contiguous arrays of any length and alignment: a pack a thread.
+// Adds contiguous arrays of any length and alignment. Each thread
+// takes one 16-byte vector.
 template <class T, Input A, Input B>
 __global__ void add_flat(const T* a, const T* b, T* c, long long n) {
   long long thread = (long long)blockIdx.x * blockDim.x + threadIdx.x;

@@ -2,13 +2,13 @@
 #include "layout.cuh"
 #include "pack.cuh"
 
-// Any strides at all: each element is located by itself. An operand
-// that is contiguous and aligned still moves as whole packs.
+// Adds arrays with any strides, by computing each element's address.
+// An operand that is contiguous and aligned is still vectorised.
 template <class T, bool DenseA, bool DenseB, bool DenseC, class L>
 __global__ void add_general(const T* a, const T* b, T* c, L layout) {
   using P = Pack<T>;
   using Index = typename L::Index;
-  // Single stores coalesce only if neighbouring lanes make them.
+  // Scalar stores coalesce only if neighbouring lanes make them.
   Index step = DenseC ? 1 : blockDim.x, n = layout.parts;
   Index i = (Index)blockIdx.x * blockDim.x * P::size +
             threadIdx.x * (DenseC ? P::size : 1);

@@ -1,14 +1,14 @@
-// Where the elements of three strided arrays are. Index has 32 bits
-// when they are enough, which halves the arithmetic.
+// Converts an index to offsets in three strided arrays. Index has 32
+// bits when that is enough, which halves the arithmetic.
 #pragma once
 
-// A kernel cuts each axis into parts: elements, packs or tiles.
+// A kernel divides each axis into parts: elements, vectors or tiles.
 template <class Index> struct Axis {
   Index size, parts;
   Index magic, shift;  // to divide by parts
   Index a, b, c;       // strides, in elements
 
-  // The remainder of i / parts; i becomes the quotient. A GPU has no
+  // Returns i % parts, and sets i to i / parts. A GPU has no
   // instruction to divide integers, so this multiplies instead.
   __device__ Index take(Index& i) const {
     Index high = sizeof(i) == 4 ? __umulhi(i, magic)
@@ -26,7 +26,7 @@ template <class I, int Rank> struct Layout {
   Index parts;          // of all the axes together
   Axis<Index> axes[Rank];  // c's fastest axis first
 
-  // The offsets of position i among the axes from `first` on.
+  // Returns the offsets of index i along the axes from `first` on.
   __device__ Place locate(Index i, int first = 0) const {
     Place p = {};
 #pragma unroll

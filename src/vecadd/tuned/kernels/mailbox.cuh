@@ -1,6 +1,7 @@
-// A slot in shared memory for a pair from each block of a cluster.
-// A cluster's barrier would do, but it fences all of the card's
-// memory. An mbarrier only counts the bytes that have come.
+// Shared memory with one slot for the pair of each block of a
+// cluster. A cluster barrier would work too, but it includes a fence
+// for the whole GPU. An mbarrier only counts the bytes that have
+// arrived.
 #pragma once
 #include "online.cuh"
 
@@ -8,7 +9,7 @@ template <int BLOCKS> struct Mailbox {
   Online from[BLOCKS];
   unsigned long long barrier;
 
-  // Every thread of the cluster calls each of these, in this order.
+  // Every thread of the cluster must call each method, in order.
   __device__ void open() {
     if (threadIdx.x == 0)
       asm volatile(
@@ -18,7 +19,8 @@ template <int BLOCKS> struct Mailbox {
     __cluster_barrier_arrive_relaxed();
   }
 
-  // Thread k writes to block k, once that is sure to have opened.
+  // Thread k writes to block k, after that block has opened its
+  // mailbox.
   __device__ void send(int rank, Online pair) {
     __cluster_barrier_wait();
     if (threadIdx.x == 0)
@@ -34,7 +36,7 @@ template <int BLOCKS> struct Mailbox {
           : "memory");
   }
 
-  // The pair of the whole cluster.
+  // Returns the combined pair of the whole cluster.
   __device__ Online receive() {
     for (int full = 0; !full;)
       asm volatile(

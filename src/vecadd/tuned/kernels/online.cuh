@@ -1,8 +1,10 @@
-// What softmax must know of some elements, and how two such join.
+// The online softmax: a pair of a maximum and a sum describes some
+// elements, and two pairs can be combined.
 #pragma once
 #include "team.cuh"
 
-// A product and one instruction. Below 2^-126 the result is 0.
+// Computes exp(x) with a multiplication and one special instruction.
+// A result below 2^-126 becomes 0.
 inline __device__ float fast_exp(float x) {
   x *= 1.44269504f;  // log2(e)
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -19,7 +21,7 @@ struct alignas(8) Online {
     float top = fmaxf(max, other.max);
     return {top, sum_beside(top) + other.sum_beside(top)};
   }
-  // The softmax of x, if this is the pair of its whole row.
+  // Returns the softmax of x, if this pair describes its whole row.
   __device__ float operator()(float x) const {
     return fast_exp(x - max) * __fdividef(1, sum);
   }
@@ -29,7 +31,8 @@ inline __device__ float masked() {  // -inf
   return __uint_as_float(0xff800000);
 }
 
-// The least finite float, since -inf - -inf would be NaN.
+// The maximum starts at the lowest finite float, because -inf - -inf
+// would be NaN.
 inline __device__ Online no_elements() {
   return {-3.402823466e38f, 0};
 }
@@ -41,7 +44,7 @@ template <class T> __device__ T larger(T a, T b) {
   return __hmax(a, b);
 }
 
-// The pair of a thread's share.
+// Returns the pair of the elements that one thread holds.
 template <class S> __device__ Online summarise(const S& x) {
   auto top = x.packs[0];
 #pragma unroll

@@ -1,5 +1,5 @@
-// Neighbouring elements that one instruction moves: 16 bytes of
-// them, unless N says otherwise.
+// A vector of N neighbouring elements, which one instruction loads or
+// stores. By default it has 16 bytes.
 #pragma once
 
 template <class T, int N = 16 / sizeof(T)>
@@ -20,8 +20,8 @@ template <class P, class T> __device__ P repeat(T value) {
   return pack;
 }
 
-// Left to itself, the compiler may break a pack's store into pieces,
-// to share them with another branch. It cannot look inside an asm.
+// The compiler may split a vectorised store, to share its pieces with
+// another branch. Inline PTX prevents that.
 template <class T, int N>
 __device__ void store(T* p, const Pack<T, N>& pack) {
   if constexpr (sizeof(pack) == 16) {

@@ -2,7 +2,8 @@
 #include "layout.cuh"
 #include "run.cuh"
 
-// Slices and broadcasts: each row is a run, wherever it starts.
+// Adds slices and broadcasts whose rows are contiguous. A row may
+// start at any address.
 template <class T, Input A, Input B, class L>
 __global__ void add_rows(const T* a, const T* b, T* c, L layout) {
   using Index = typename L::Index;

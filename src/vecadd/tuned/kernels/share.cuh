@@ -1,9 +1,10 @@
-// One thread's share of n elements that its team holds in registers.
+// The elements that one thread holds, when its team keeps n elements
+// in registers.
 #pragma once
 #include "pack.cuh"
 
-// The pack at p, or else one of padding. The choice is between
-// words, or the compiler makes it for each element.
+// Returns the vector at p, or else a vector of padding. It selects
+// whole words, so that the compiler does not select each element.
 template <int N, class T>
 __device__ Pack<T, N> load_if(bool inside, const T* p, T padding) {
   auto pack = repeat<Pack<T, N>>(padding);
@@ -18,9 +19,9 @@ __device__ Pack<T, N> load_if(bool inside, const T* p, T padding) {
   return pack;
 }
 
-// The same pack, though the compiler cannot tell. If it could, it
-// would keep the floats that it made of the halves before, in twice
-// the registers, and spill them.
+// Returns its argument, but hides that from the compiler. Otherwise
+// the compiler would keep the earlier conversions to float, which
+// need twice the registers, and would spill them.
 template <class P> __device__ P afresh(P pack, int zero) {
   if constexpr (P::size == 8) {
     int words[4];
@@ -31,15 +32,15 @@ template <class P> __device__ P afresh(P pack, int zero) {
   return pack;
 }
 
-// Rows of odd length start anywhere. So the team takes whole packs
-// from an aligned one on, and the few elements at either edge go
-// one to a thread. With N = 1 there are no edges.
+// A row of odd length may start at any address. The team loads its
+// aligned vectors, and then one thread loads each element that
+// remains at either end. With N = 1, none remains.
 template <class T, int N, int PACKS, int TEAM> struct Share {
   static constexpr int size = PACKS * N + (N > 1), step = TEAM * N;
-  // A large team has the threads to start on a 128-byte line.
+  // A large team has enough threads to start on a 128-byte line.
   static constexpr unsigned line = N > 1 && TEAM > 96 ? 8 * N : N;
   int start, end, edge, n;
-  Pack<T, N> packs[PACKS];  // as they came: two halves a register
+  Pack<T, N> packs[PACKS];  // unconverted: two halves a register
   T at_edge;
 
   __device__ Share(const T* x, long long first, int n, T padding)
@@ -62,7 +63,7 @@ template <class T, int N, int PACKS, int TEAM> struct Share {
     return j < PACKS * N ? packs[j / N].at[j % N] : at_edge;
   }
 
-  // y = f(x). It must lie as x does, beside the packs' boundaries.
+  // Stores y = f(x). y must have the same alignment as x.
   template <class F> __device__ void write(T* y, F f) const {
 #pragma unroll
     for (int k = 0; k < PACKS; k++) {

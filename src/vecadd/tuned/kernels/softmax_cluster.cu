@@ -1,8 +1,8 @@
 #include "mailbox.cuh"
 #include "share.cuh"
 
-// While a cluster joins its pairs, it has no load in flight. So each
-// block asks the L2 for the n elements that lie 2 MiB ahead of it.
+// A cluster has no loads in flight while it combines its pairs. So
+// each block prefetches the n elements that are 2 MiB ahead of it.
 template <class T>
 __device__ void prefetch_ahead(const T* x, long long left, int n) {
   constexpr int ahead = (2 << 20) / sizeof(T);
@@ -12,7 +12,8 @@ __device__ void prefetch_ahead(const T* x, long long left, int n) {
                     "r"(n * (int)sizeof(T) & ~15));
 }
 
-// A cluster holds a row, and each of its blocks `part` elements.
+// A cluster holds a row, and each of its blocks holds `part`
+// elements.
 template <class T, int N, int PACKS, int TEAM, int BLOCKS>
 __global__ __launch_bounds__(1024) __cluster_dims__(BLOCKS)
 void softmax_cluster(const T* x, T* y, int cols, int part) {
@@ -24,7 +25,8 @@ void softmax_cluster(const T* x, T* y, int cols, int part) {
   mailbox.open();
   prefetch_run<TEAM>(x, first, n);
   wait_for_previous_kernel();
-  // Not sooner: with many launches waiting, a few rows take longer.
+  // An earlier signal would queue many launches, which slows a call
+  // on a few rows.
   let_next_kernel_start();
   long long total = gridDim.x / BLOCKS * (long long)cols;
   prefetch_ahead(x + first, total - first, n);

@@ -1,9 +1,9 @@
 #include "online.cuh"
 #include "share.cuh"
 
-// For rows that nothing can hold, at the cost of a second read. A
-// block takes one part of a row, a teamful at a time. The first
-// launch leaves each part's pair in `pairs`, and the second writes.
+// These kernels take rows that a cluster cannot hold, and read them
+// twice. Each block loops over one part of a row. The first launch
+// stores each part's pair in `pairs`, and the second writes y.
 template <class T, int N, int PACKS, int TEAM, bool WRITE>
 __global__ void softmax_parts(const T* x, T* y, float* pairs,
                               long long cols, long long part) {

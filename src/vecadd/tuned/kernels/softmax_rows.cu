@@ -11,7 +11,8 @@ __global__ __launch_bounds__(1024) void softmax_rows(
 
   prefetch_run<TEAM>(x, first, n);
   wait_for_previous_kernel();
-  // Not sooner: with many launches waiting, a few rows take longer.
+  // An earlier signal would queue many launches, which slows a call
+  // on a few rows.
   let_next_kernel_start();
 
   Share<T, N, PACKS, TEAM> share(x, first, n, masked());

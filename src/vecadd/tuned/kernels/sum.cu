@@ -1,9 +1,9 @@
 #include "share.cuh"
 #include "team.cuh"
 
-// Each block leaves the sum of one chunk of x. The host launches it
-// again on those sums, until there is one. No two blocks meet, so
-// the order of the additions is the same in every run.
+// Each block stores the sum of one chunk of x. The host launches the
+// kernel again on those sums, until one is left. The blocks share
+// nothing, so the order of the additions is the same in every run.
 template <class T, int PACKS, int TEAM>
 __global__ void sum_chunks(const T* x, float* sums, long long n) {
   constexpr int N = Pack<T>::size;

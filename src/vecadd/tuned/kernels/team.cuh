@@ -1,17 +1,18 @@
-// A team is the threads along x that share one reduction: a power
-// of two up to a warp, or else a whole block of whole warps.
+// A team is the threads along x that work on one reduction. Its size
+// is a power of two up to a warp, or else a whole block of warps.
 #pragma once
 #include "dependent.cuh"
 
-// Each group of that many lanes gets its sum, in all of them.
+// Sums each group of that many lanes. Every lane gets its group's
+// sum.
 template <int LANES> __device__ float over_lanes(float sum) {
   for (int step = LANES / 2; step > 0; step /= 2)
     sum += __shfl_xor_sync(~0u, sum, step);
   return sum;
 }
 
-// The same for a team, and for any V that has an over_lanes. Call
-// it once in a kernel: no barrier keeps a second from the first.
+// Reduces over a team, for any type V that has an over_lanes. Call it
+// only once in a kernel, since no barrier separates two calls.
 template <int TEAM, class V> __device__ V over_team(V mine, V none) {
   if constexpr (TEAM <= 32) {
     return over_lanes<TEAM>(mine);
@@ -27,8 +28,8 @@ template <int TEAM, class V> __device__ V over_team(V mine, V none) {
   }
 }
 
-// The team asks the L2 for n elements from p[first] on. That pays
-// only while the previous kernel runs, so only near the start.
+// The team prefetches n elements, starting at p[first]. That helps
+// only while the previous kernel runs, so only the first rows do it.
 template <int TEAM, class T>
 __device__ void prefetch_run(const T* p, long long first, int n) {
   constexpr int sector = 32 / sizeof(T);

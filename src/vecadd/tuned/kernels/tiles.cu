@@ -2,11 +2,11 @@
 #include "layout.cuh"
 #include "pack.cuh"
 
-// How b lies: as a does, as c does, or as one value along x.
+// The layout of b: like a, like c, or one value along x.
 enum Second { like_a, like_c, repeated };
 
-// Transposes: c is contiguous along x, a along y. A block reads a
-// tile of a along y, and takes it out of shared memory along x.
+// Adds a transpose: c is contiguous along x, and a along y. A block
+// loads a tile of a along y, and reads it from shared memory along x.
 template <class T, int N, int Width, int Height, int Threads,
           Second B, class L>
 __global__ void __launch_bounds__(Threads)
@@ -14,15 +14,15 @@ add_tiles(const T* a, const T* b, T* c, L layout) {
   using P = Pack<T, N>;
   using Index = typename L::Index;
   constexpr unsigned across = Width / N, down = Height / N;
-  // Lanes that read along x must not share a bank. Single elements
-  // are kept apart by padding each row, and packs by shuffling it.
+  // Lanes that read along x must use different banks. Single elements
+  // need each row to be padded, and vectors need it to be swizzled.
   __shared__ P tile[Width][N > 1 ? down : down + 1 + 2 / sizeof(T)];
   auto slot = [&](unsigned x, unsigned y) -> P& {
     return tile[x][N > 1 ? (y / N ^ x / N) % down : y];
   };
 
-  // A thread has one place on the way in and another on the way out,
-  // and moves on from them by dx, and by dy, at each turn.
+  // A thread loads at one position and stores at another. Each
+  // iteration advances those positions by dx and by dy.
   constexpr int dx = Threads / down, dy = Threads / across;
   unsigned id = threadIdx.x;
   unsigned x_in = id / down, y_in = id % down * N;
@@ -45,7 +45,7 @@ add_tiles(const T* a, const T* b, T* c, L layout) {
       return whole || (x < width && y < height);
     };
     constexpr int turns = Width / dx;
-    P p[turns], q[turns];  // all the loads go out before any is used
+    P p[turns], q[turns];  // start all the loads, then use them
 #pragma unroll
     for (int t = 0; t < turns; t++, a += step_a, b += step_b) {
       if (inside(x_in + t * dx, y_in)) {
@@ -71,7 +71,7 @@ add_tiles(const T* a, const T* b, T* c, L layout) {
 
   let_next_kernel_start();
   wait_for_previous_kernel();
-  // The work is compiled twice, and only edge tiles pay for guards.
+  // The body is compiled twice, so only edge tiles check the bounds.
   if (width >= Width && height >= Height) work(true);
   else work(false);
 }
