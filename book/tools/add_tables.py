@@ -1,6 +1,6 @@
 """The figures of `vecadd.add`, for its results page."""
 
-from markdown_tables import speed_up, table, us_of
+from markdown_tables import settings_table, speed_up, table, us_of
 from vecadd import experiments
 from vecadd.display import Row
 from vecadd.records.record import Record
@@ -11,8 +11,9 @@ from vecadd.timing.result import Result
 def section(record: Record) -> str:
     parts = [f"## {record.card.short_name}\n"]
     peers = ["torch.add", "torch.compile", "Triton", "CUB"]
+    timed = experiments.against_peers.read(record)
     for method, title in (("graph", "Graphs"), ("single", "Single calls")):
-        result = experiments.against_peers.read(record).where(method=method)
+        result = experiments.at_their_best(timed.where(method=method))
         rows = []
         for layout in LAYOUTS:
             ours, *ratios = _speed_ups(result, layout)
@@ -25,6 +26,7 @@ def section(record: Record) -> str:
             f"**{title}, float16, in µs.**\n",
             table([*heading, "vs torch", "vs fastest"], rows),
         ]
+    parts += [settings_table(timed.where(method="graph").rows, "layout")]
 
     others = experiments.other_dtypes.read(record)
     rows = [[layout] for layout in HEADLINE]

@@ -42,6 +42,7 @@ def section(record: Record) -> str:
             f"### {record.card.short_name}\n",
             "**Tokens a second, after a prompt of 32.**\n",
             _models(record),
+            _stock_timer(record),
             "**After a prompt of 2,000 tokens.**\n",
             _prompts(record),
             "**Attention alone, for one layer of the 8B, in µs.**\n",
@@ -67,6 +68,14 @@ def _models(record: Record) -> str:
             lines.append([*case, _rate([ours]), share, *theirs, lead])
     heading = ["sizes of", "bits", "ours", "of peak", "`torch.compile`", "transformers"]
     return table([*heading, "vs fastest peer"], lines)
+
+
+def _stock_timer(record: Record) -> str:
+    _, *peers = experiments.stock_timer_llama.read(record).rows
+    return (
+        f"With its stock timer, `torch.compile` writes {_rate(peers)} tokens a second "
+        "on the sizes of Llama 3.2 1B, at 16 bits.\n"
+    )
 
 
 def _prompts(record: Record) -> str:

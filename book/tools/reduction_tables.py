@@ -1,6 +1,6 @@
 """The figures of the three reductions, for their results page."""
 
-from markdown_tables import speed_up, table, us_of
+from markdown_tables import settings_table, speed_up, table, us_of
 from vecadd import experiments
 from vecadd.display import Row
 from vecadd.experiments.reductions import AGAINST_PEERS
@@ -25,6 +25,8 @@ def section(record: Record) -> str:
             f"**{title}, in µs.**\n",
             table([*heading, "vs torch", "vs fastest"], rows),
         ]
+    graphs = (each.read(record).where(method="graph") for each in AGAINST_PEERS)
+    parts += [settings_table([row for each in graphs for row in each.rows], "case")]
     host: dict[str, dict[str, str]] = {}
     for row in experiments.reductions_host_time.read(record).rows:
         host.setdefault(row["case"], {})[row["kernel"]] = f"{row['host_us']:.1f}"
@@ -35,12 +37,12 @@ def section(record: Record) -> str:
 
 
 def _cases(record: Record, method: str) -> dict[str, dict[str, Row]]:
-    """The rows that have a time, by case and then by contender."""
+    """The row of each library at its best, by case and then by library."""
     cases: dict[str, dict[str, Row]] = {}
     for experiment in AGAINST_PEERS:
-        for row in experiment.read(record).where(method=method).rows:
-            if "time_us" in row:
-                cases.setdefault(row["case"], {})[row["kernel"]] = row
+        timed = experiment.read(record).where(method=method)
+        for row in experiments.at_their_best(timed).rows:
+            cases.setdefault(row["case"], {})[row["kernel"]] = row
     return cases
 
 

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from manual_text import Page
+from record_rows import by
 
 from vecadd import experiments as ex
 from vecadd.timing.layouts import LAYOUTS
@@ -69,3 +70,11 @@ def test_the_range_of_the_lead_on_views_is_that_of_the_two_cards(monkeypatch):
         monkeypatch.setenv("VECADD_CARD", card)
         leads += [peers["torch.add"] / ours for ours, peers in map(times, views)]
     PAGE.gives("it is # to # times as fast as `torch.add`", min(leads), max(leads))
+
+
+def test_the_lead_over_peers_with_pdl_is_that_of_the_two_cards():
+    leads = []
+    for result in ex.against_peers.on_each_card():
+        us = by(result.where(layout="1024²", method="graph"))
+        leads += [min(us["Triton, PDL"], us["torch.compile, PDL"]) / us["vecadd.add"]]
+    PAGE.gives("it is # to # times as fast as the best peer", min(leads), max(leads))

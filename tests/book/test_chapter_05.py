@@ -2,6 +2,7 @@
 
 import pytest
 from chapter_text import Chapter
+from record_rows import by
 
 from vecadd import experiments as ex
 from vecadd.experiments.kernels import four_each, restricted
@@ -12,12 +13,8 @@ CHAPTER = Chapter(5)
 gives, says = CHAPTER.gives, CHAPTER.says
 
 
-def by(result, value="time_us"):
-    return {row["kernel"]: row[value] for row in result.rows}
-
-
 def ladder(value="time_us"):
-    return by(ex.ladder().largest(), value)
+    return by(ex.ladder().largest(), value=value)
 
 
 def test_the_tail_in_the_picture():

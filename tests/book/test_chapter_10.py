@@ -216,3 +216,17 @@ def test_on_a_card_the_pdl_listing_drops_no_count(tmp_path):
     program = counting_program(tmp_path, Target.current().arch)
     ran = subprocess.run([program], capture_output=True, text=True, check=True)
     assert int(ran.stdout) == 2**20
+
+
+def test_most_of_the_lead_goes_when_the_peers_have_pdl():
+    us = by(ex.against_peers().where(layout="1024²", method="graph"))
+    ours = us.pop("vecadd.add")
+    with_pdl = min(time for name, time in us.items() if "PDL" in name)
+    without = min(time for name, time in us.items() if "PDL" not in name)
+    gives(
+        "is # times as fast as the best add that has no PDL, but only # times",
+        *(without / ours, with_pdl / ours),
+    )
+    says("The lead that remains is about what the prefetch gains")
+    (prefetch,) = CHAPTER.figures("the prefetch saves another # µs")
+    assert with_pdl - ours == pytest.approx(prefetch, abs=0.15)

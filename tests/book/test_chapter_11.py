@@ -7,11 +7,12 @@ import pytest
 import torch
 import triton.testing
 from chapter_text import Chapter
+from record_rows import by
 
 import vecadd
 from vecadd import experiments as ex
 from vecadd.experiments.kernels import TRANSPOSERS
-from vecadd.timing import counters, peers
+from vecadd.timing import counters
 from vecadd.tuned.choice import choose
 
 pytestmark = pytest.mark.usefixtures("recorded")
@@ -20,10 +21,6 @@ OFFSET = "8192², odd offsets"
 STRIDED = [
     f"8192²{k}" for k in (" + row", " + column", ", transposed", ", column slice")
 ]
-
-
-def by(result, value="time_us", key="kernel"):
-    return {row[key]: row[value] for row in result.rows}
 
 
 def test_the_l1_serves_the_second_load_and_a_broadcast_halves_the_reads(any_card):
@@ -83,18 +80,18 @@ def test_the_tile_and_its_padding_on_the_h100():
 
 
 def test_a_view_costs_only_a_few_percent(any_card):
-    ours = by(ex.common_views().where(kernel="vecadd.add"), "of_ceiling", "layout")
+    ours = by(ex.common_views().where(kernel="vecadd.add"), "layout", "of_ceiling")
     assert min(ours.values()) > max(0.88, ours["8192²"] - 0.06)
 
 
 def test_torch_add_on_the_strided_layouts_of_the_h100():
-    shares = by(ex.common_views().where(kernel="torch.add"), "of_ceiling", "layout")
+    shares = by(ex.common_views().where(kernel="torch.add"), "layout", "of_ceiling")
     strided = [100 * shares[layout] for layout in STRIDED]
     CHAPTER.gives("only #% to #% of the ceiling", min(strided), max(strided))
 
 
 def test_the_compiler_comes_close_except_on_misaligned_inputs(any_card):
-    views = ex.common_views()
+    views = ex.at_their_best(ex.common_views())
     us = {k: by(views.where(kernel=k), key="layout") for k in by(views)}
     (within,) = CHAPTER.figures("is within #% of our kernels")
     assert us["torch.compile"].pop(OFFSET) > 0.98 * us["torch.add"][OFFSET]
@@ -112,12 +109,20 @@ def test_what_the_shifted_loads_gain_on_each_card():
     )
 
 
-def test_the_unequal_conditions_are_stated():
+def test_the_stock_timer_is_as_close_on_the_h100s_four_views():
+    (within,) = CHAPTER.figures("is within #% of our kernels with either timer")
+    views = ex.common_views()
+    for layout in [name for name in by(views, "layout") if name != OFFSET][2:]:
+        us = by(views.where(layout=layout))
+        for peer in "torch.compile", "torch.compile, stock timer":
+            assert us[peer] < (1 + within / 100) * us["vecadd.add"]
+
+
+def test_both_sides_have_pdl():
+    CHAPTER.says("`vecadd.add` uses PDL, so we time `torch.compile` both with PDL")
     a, b, c = torch.zeros(3, 64, 64).half()
     assert choose(a.T, b, c).launch(a.T, b, c, 90).dependent
-    assert "compiler_at_its_best()" in inspect.getsource(peers.race_layouts)
-    assert "enable_pdl" not in inspect.getsource(peers)
-    CHAPTER.says("were not given PDL", "we replace its timer with ours")
+    assert "torch.compile, PDL" in by(ex.common_views())
 
 
 def test_the_worked_answer():

@@ -8,6 +8,7 @@ import pytest
 import triton.testing
 from chapter_text import Chapter
 from pytest import approx
+from record_rows import by
 
 import vecadd
 from vecadd import experiments as ex
@@ -20,10 +21,6 @@ CHAPTER = Chapter(12)
 _PAGE = json.loads((Path(__file__).parents[2] / "book/model.ipynb").read_text())
 MANUAL = "\n".join("".join(cell["source"]) for cell in _PAGE["cells"])
 MIB, N = 2**20, 16384**2
-
-
-def by(result, value="time_us"):
-    return {row["kernel"]: row[value] for row in result.rows}
 
 
 def gains(result):
@@ -135,7 +132,7 @@ def test_the_manuals_formula_is_the_models():
 
 def test_the_model_is_close_on_every_add_but_the_largest_scattered(any_card):
     scored = modelling.beside_predictions(ex.sweep_by_size()).largest()
-    errors = by(scored, "share_error")
+    errors = by(scored, value="share_error")
     assert -0.5 < errors.pop("scattered") < -0.25
     assert scored.row(kernel="scattered")["limit"] == "L2"
     (within,) = CHAPTER.figures("at every block size, is within #%", MANUAL)
@@ -145,7 +142,7 @@ def test_the_model_is_close_on_every_add_but_the_largest_scattered(any_card):
 @pytest.mark.sweep
 def test_the_errors_on_the_assortment():
     h100, h200 = (
-        by(modelling.beside_predictions(each), "share_error")
+        by(modelling.beside_predictions(each), value="share_error")
         for each in ex.assorted.on_each_card()
     )
     every = [100 * error for error in (*h100.values(), *h200.values())]

@@ -10,6 +10,7 @@ import pytest
 import torch
 from chapter_text import Chapter
 from pytest import approx
+from record_rows import by
 
 from vecadd import experiments as ex
 from vecadd.exercises.exercise import FILES
@@ -27,10 +28,6 @@ same_torch = pytest.mark.skipif(
 )
 
 
-def by(result, value):
-    return {row["kernel"]: row[value] for row in result.rows}
-
-
 def test_counting_arrays_predicts_the_gain(any_card):
     eager, one = 3 * 3 + 2, 4
     CHAPTER.gives("makes # arrays, or # bytes", eager, 2 * eager)
@@ -39,7 +36,7 @@ def test_counting_arrays_predicts_the_gain(any_card):
     CHAPTER.gives("almost exactly the # times", eager / one)
     (flops,) = CHAPTER.figures("does # FLOPs for each element")
     CHAPTER.gives("intensity is # FLOPs per byte", flops / (2 * one))
-    gains = by(ex.fusion(), "vs_torch")
+    gains = by(ex.fusion(), value="vs_torch")
     assert gains.pop("eager") == 1
     assert all(gain == approx(eager / one, rel=0.02) for gain in gains.values())
 
@@ -94,7 +91,7 @@ def test_the_comparison_with_float64_passes(device):
 
 
 def test_fusion_rounds_better(any_card):
-    best = by(ex.fused_rounding(), "share_best_possible")
+    best = by(ex.fused_rounding(), value="share_best_possible")
     CHAPTER.says("about one element in six")
     assert best.pop("eager") == approx(5 / 6, abs=0.02)
     assert min(best.values()) > 0.999

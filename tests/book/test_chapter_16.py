@@ -7,6 +7,7 @@ import pytest
 import torch
 import triton.testing
 from chapter_text import Chapter
+from record_rows import by
 
 import vecadd
 from vecadd import experiments as ex
@@ -23,10 +24,6 @@ says, gives, figures = CHAPTER.says, CHAPTER.gives, CHAPTER.figures
 TREES = "divergent", "strided", "tree"
 COARSENED = "wide", "block_atomic", "last_block"
 BLOCKS = LARGE // 256
-
-
-def by(result, value="time_us", key="kernel"):
-    return {row[key]: row[value] for row in result.rows}
 
 
 def times(n=LARGE):
@@ -92,7 +89,7 @@ def test_the_counters_are_those_of_the_experiment():
 
 
 def test_the_wavefronts_are_those_worked_out_by_hand(any_card):
-    counted, each = by(ex.tree_counters(), "shared_load_wavefronts"), wavefronts()
+    counted, each = by(ex.tree_counters(), value="shared_load_wavefronts"), wavefronts()
     for name in TREES:
         assert counted[name] == pytest.approx(each[name] * BLOCKS, rel=0.05)
     gives(
@@ -115,7 +112,7 @@ def test_the_simulator_counts_the_same_wavefronts(name):
 
 
 def test_the_trees_times_follow_their_instructions():
-    us, instructions = times(), by(ex.tree_counters(), "instructions")
+    us, instructions = times(), by(ex.tree_counters(), value="instructions")
     each = [us[name] / instructions[name] for name in TREES]
     assert max(each) < 1.1 * min(each)
     gives("`tree` is only #% faster", 100 * (us["divergent"] / us["tree"] - 1))
@@ -154,14 +151,14 @@ def test_the_elements_of_a_thread_and_of_a_block():
 
 
 def test_coarsening_gains_the_most(any_card):
-    share = by(ex.sum_ladder().where(n=LARGE), "of_ceiling")
+    share = by(ex.sum_ladder().where(n=LARGE), value="of_ceiling")
     assert max(share[name] for name in TREES) < share["shuffle"] < 0.5
     assert min(share[name] for name in COARSENED) > 0.85
     assert share["torch.sum"] > 0.75
 
 
 def test_the_gains_of_shuffles_and_of_coarsening():
-    us, instructions = times(), by(ex.tree_counters(), "instructions")
+    us, instructions = times(), by(ex.tree_counters(), value="instructions")
     gives("reduce the time from # µs to # µs", us["tree"], us["shuffle"])
     gives(
         "removes #% of the instructions of `shuffle`, and reduces the time to # µs",
@@ -193,7 +190,7 @@ def test_the_two_parts_of_the_gap_to_the_floor():
 def test_running_totals_stop_growing_and_trees_do_not(any_card):
     def line(order, accumulator, value="error"):
         rows = ex.sum_errors().where(order=order, accumulator=accumulator)
-        return by(rows, value, "n")
+        return by(rows, "n", value)
 
     gives("the sum stays at #,", line("running total", "float16", "last_sum")[2**18])
     gives("largest finite value is #.", torch.finfo(torch.float16).max)
@@ -211,9 +208,13 @@ def test_running_totals_stop_growing_and_trees_do_not(any_card):
 def test_only_atomic_additions_change_from_run_to_run(any_card):
     says("`atomic` and `block_atomic` also give different results")
     repeats = ex.sum_repeats()
-    varying = {k for k, count in by(repeats, "different_results").items() if count > 1}
+    varying = {
+        k for k, count in by(repeats, value="different_results").items() if count > 1
+    }
     assert varying == {"atomic", "block_atomic"}
-    steady = {least for k, least in by(repeats, "least").items() if k not in varying}
+    steady = {
+        least for k, least in by(repeats, value="least").items() if k not in varying
+    }
     assert len(steady) > 1
 
 
@@ -223,15 +224,27 @@ def test_a_thread_of_the_packages_sum_has_four_loads():
 
 
 def test_the_lead_over_the_peers():
-    says("did not turn PDL on for any of the peers", "replaced its timer with ours")
     graph, single = (ex.leads(ex.sum_against_peers(), m) for m in ("graph", "single"))
     large = graph.row(case=f"sum {LARGE:,}")
     gives("`vecadd.sum` reaches #% of the peak", 100 * large["of_peak"])
     gives("peer is only #% behind", 100 * (large["over_fastest"] - 1))
-    says("ties with the fastest peer on both small arrays")
+    says("ties with the fastest peer on both small", "a fraction of a microsecond")
     for case in "sum 4,096", f"sum {SMALL:,}":
-        assert graph.row(case=case)["over_fastest"] > 1.2 * large["over_fastest"]
+        ours = graph.row(case=case)
+        assert 0 < ours["time_us"] * (ours["over_fastest"] - 1) < 1
         assert single.row(case=case)["verdict"] == "tie"
+
+
+def test_what_pdl_and_the_timer_do_for_the_peers():
+    says("saves each of the two libraries about a microsecond, which is most of")
+    us = by(ex.sum_against_peers().where(case=f"sum {SMALL:,}", method="graph"))
+    for peer in "torch.compile", "Triton":
+        saved = us[peer] - us[f"{peer}, PDL"]
+        assert saved == pytest.approx(1, abs=0.25)
+        assert saved > (us[peer] - us["vecadd"]) / 2
+    says("The choice of timer makes no difference here")
+    stock = us["torch.compile, stock timer"]
+    assert stock == pytest.approx(us["torch.compile"], rel=0.02)
 
 
 def test_the_worked_answer():

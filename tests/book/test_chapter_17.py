@@ -222,7 +222,6 @@ def leads_by_length():
 
 
 def test_the_h100s_best_peer_is_level_on_rows_of_medium_length():
-    says("did not turn PDL on for any of the peers", "We also replaced the timer")
     low, high, percent = figures("of # to # elements, the fastest peer is within #%")
     level = [row for cols, row in leads_by_length().items() if low <= cols <= high]
     leads = [row["over_fastest"] for row in level]
@@ -230,13 +229,10 @@ def test_the_h100s_best_peer_is_level_on_rows_of_medium_length():
     assert max(leads) > 1 + (percent - 1) / 100
 
 
-def test_single_calls_and_pytorch_on_rows_of_medium_length():
-    says("three of those four cases are ties", "in all four cases, and `torch.compile`")
-    says("`torch.compile` in two of them")
-    result = ex.softmax_against_peers()
+def test_pytorch_on_rows_of_medium_length():
+    says("in all four cases, and `torch.compile` in two of them")
+    result = ex.at_their_best(ex.softmax_against_peers())
     cases = [row["case"] for cols, row in leads_by_length().items() if cols in HELD]
-    single = ex.leads(result, "single")
-    assert [single.row(case=case)["verdict"] for case in cases].count("tie") == 3
 
     def us(kernel, case):
         return result.row(kernel=kernel, case=case, method="graph")["time_us"]
@@ -259,8 +255,7 @@ def test_the_peer_on_long_rows_is_our_own_and_quack_is_level():
     long = rows[131072]
     gives("our lead is #×", long["over_fastest"])
     says("the fastest peer there is our own Triton kernel", "which we did not run")
-    assert long["fastest_peer"] == "Triton"
-    gives("With 8 rows the call takes only # µs", rows[128256]["time_us"])
+    assert long["fastest_peer"].startswith("Triton")
     gives("a figure of #% of an H100's peak", QUACK)
     says(f"we measure {long['of_peak']:.1%} for `vecadd.softmax`")
     assert 100 * long["of_peak"] == pytest.approx(QUACK, abs=2)

@@ -13,9 +13,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import vecadd
 from vecadd import experiments as ex
-from vecadd.experiments import transformer
 from vecadd.kernels.transformer import eager, norm_backward
 from vecadd.model.known import known_probes
+from vecadd.timing.compiler_peers import STOCK
 
 pytestmark = pytest.mark.usefixtures("recorded")
 CHAPTER = Chapter(18)
@@ -105,18 +105,18 @@ def test_the_prediction_for_both_passes():
         "moves #"
     )
     assert steps == [2 * arrays for arrays in (3, 2, 3, 5)]
-    apart, fused = sum(steps), needed("norm and back")
+    apart, fused = sum(steps), needed("norm + backward")
     gives(
         "That is # bytes against our #, so we should be # times",
         *(apart, fused, apart / fused),
     )
-    megabytes, us = megabytes_and_time("norm and back")
+    megabytes, us = megabytes_and_time("norm + backward")
     gives("Our kernels move # MB, which would take # µs", megabytes, us)
-    assert 1 < timed("norm and back") / us < 1.15
-    assert 1 < gain("norm and back") / (apart / fused) < 1.2
+    assert 1 < timed("norm + backward") / us < 1.15
+    assert 1 < gain("norm + backward") / (apart / fused) < 1.2
     gives(
         "the two passes take # µs, and are # times",
-        *(timed("norm and back"), gain("norm and back")),
+        *(timed("norm + backward"), gain("norm + backward")),
     )
 
 
@@ -185,7 +185,10 @@ def test_the_ridge_points():
 def test_the_prediction_for_the_backward_pass():
     rows, cols = shape("norm")
     programs = inspect.signature(norm_backward.backward).parameters["programs"].default
-    sms, each = known_probes("H100").card.sms, needed("norm and back") - needed("norm")
+    sms, each = (
+        known_probes("H100").card.sms,
+        needed("norm + backward") - needed("norm"),
+    )
     gives(
         "we launch # programs, and we will give them # rows, on an H100 with # SMs",
         *(programs, rows, sms),
@@ -220,21 +223,21 @@ def test_the_backward_pass_on_the_h100():
 
 def test_the_compiler_is_level_with_our_kernels_on_the_h100():
     (percent,) = figures("is within #% of our kernel in all five cases")
-    rows = ex.transformer_kernels().where(kernel="torch.compile").rows
+    rows = ex.transformer_kernels().where(kernel=["torch.compile", STOCK]).rows
     worst = max(abs(row["time_us"] / timed(row["case"]) - 1) for row in rows)
-    assert len(rows) == 5 and percent - 1 < 100 * worst <= percent
+    assert len(rows) == 10 and percent - 1 < 100 * worst <= percent
 
 
-def test_the_chapter_says_what_was_done_for_each_side():
-    assert "compiler_at_its_best()" in inspect.getsource(transformer.case)
-    says("replaces the timer", "`torch.compile` with our timer again")
-    says("our kernel uses PDL, and the peers were not given it")
-    timed_ones = {row["kernel"] for row in ex.norm_against_peers().rows}
-    assert timed_ones == {"vecadd", "eager", "torch.compile", "Liger", "Triton"}
+def test_every_setting_for_a_single_row():
+    result = ex.norm_against_peers().where(case="add_rms_norm 1 × 8192", method="graph")
+    us = {row["kernel"]: row["time_us"] for row in result.rows}
+    (percent,) = figures("PDL brings the short Triton kernel within #% of ours")
+    assert percent - 1 < 100 * (us["Triton, PDL"] / us["vecadd"] - 1) <= percent
+    gives("a kernel that takes # times as long", us[STOCK] / us["torch.compile"])
 
 
 def test_tuning_wins_only_on_small_shapes(any_card):
-    says("It has a large lead only on the two small shapes.")
+    says("It has a clear lead only on the two small shapes.")
     one, few, *large = ex.leads(ex.norm_against_peers()).rows
     assert one["over_torch"] > 1.2 and few["over_torch"] > 1.05
     assert one["of_peak"] < few["of_peak"] < 0.5
@@ -248,16 +251,16 @@ def test_the_lead_on_the_h100s_large_shapes():
     assert percent - 1 < lead <= percent
 
 
-def test_the_tuned_norms_types_and_single_calls():
-    says("are bfloat16 unless a label says otherwise", "all five cases are ties")
+def test_the_tuned_norms_types():
+    says("are bfloat16 unless a label says otherwise")
     result = ex.norm_against_peers()
     assert all(r["dtype"] == "bfloat16" or r["dtype"] in r["case"] for r in result.rows)
-    assert [row["verdict"] for row in ex.leads(result, "single").rows] == ["tie"] * 5
 
 
 def test_the_compiler_is_far_from_the_floor_for_most_softmaxes():
     says("as it did for most of chapter 17's softmaxes")
-    rows = ex.softmax_against_peers().where(kernel="torch.compile", method="graph").rows
+    best = ex.at_their_best(ex.softmax_against_peers())
+    rows = best.where(kernel="torch.compile", method="graph").rows
     assert sum(row["of_pin"] < 2 / 3 for row in rows) > len(rows) / 2
 
 

@@ -145,7 +145,8 @@ def test_the_worked_question():
 
 
 def test_the_chapter_says_what_was_done_for_each_side():
-    says("with its own tuning timer", "The other versions were not given PDL")
+    says("with its stock timer", "we also time the compiler with PDL")
+    assert "torch.compile, PDL, in a graph" in loops("decode")
     assert "compiler_at_its_best" not in inspect.getsource(llama_runs)
     says("nsys profile", 'mode="reduce-overhead"', "We did not time that mode here.")
 
@@ -217,9 +218,11 @@ def test_the_decode_on_the_h100():
     assert us["eager, in a graph"] < us["torch.compile"] < us["our kernels"]
     fused = [us[f"{way}, in a graph"] for way in ("our kernels", "torch.compile")]
     assert max(fused) < 0.95 * us["eager, in a graph"]
-    best, floor = us["torch.compile, in a graph"], audit(1).floor_us
+    best, floor = us["torch.compile, PDL, in a graph"], audit(1).floor_us
     assert best == min(us.values())
-    gives("`torch.compile` in a graph, takes # times as long", best / floor)
+    gives("in a graph with PDL, takes # times as long", best / floor)
+    says("PDL gains the compiler less than 1% here")
+    assert us["torch.compile, in a graph"] < 1.01 * best
     gives("reaches only #% of the peak bandwidth", 100 * floor / best)
     kernels = ex.block_timeline().where(phase="decode", way="torch.compile").rows
     assert next(iter(by_part(kernels).values())) > 0.9 * total(kernels)

@@ -346,3 +346,18 @@ def test_chapter_19s_decode_has_something_left_to_gain():
     Chapter(19).gives("reaches only #% of the peak", 100 * audit.floor_us / best)
     add = ex.ladder().largest().row(kernel="vecadd.add")
     assert add["gb_per_s"] > 0.9 * H100.card.pin_gb_per_s
+
+
+def test_what_our_timer_does_for_the_compiler():
+    def rate(result):
+        rows = result.where(bits=16, way=["torch.compile", "torch.compile, PDL"]).rows
+        return max(row["tokens_per_s"] for row in rows)
+
+    stock, ours = rate(ex.stock_timer_llama()), rate(ex.small_llama())
+    CHAPTER.gives(
+        "it writes # tokens a second for the small model at 16 bits, where the figure "
+        "shows #.",
+        *(stock, ours),
+    )
+    CHAPTER.says("Our timer helps the compiler a little")
+    assert 1 < ours / stock < 1.1

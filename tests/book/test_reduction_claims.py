@@ -80,4 +80,16 @@ def test_our_own_triton_kernel_is_the_fastest_peer_on_several_long_rows():
     for shape in ("2048 × 32768", "512 × 131072"):
         result = ex.softmax_against_peers()
         rows = result.where(case=f"softmax {shape}", method="graph").rows
-        assert sorted(rows, key=lambda row: row["time_us"])[1]["kernel"] == "Triton"
+        second = sorted(rows, key=lambda row: row["time_us"])[1]
+        assert second["kernel"].startswith("Triton")
+
+
+def test_the_lead_on_small_inputs_is_that_of_the_two_cards(monkeypatch):
+    cases = "sum 4,096", "sum 1,638,400", "add_rms_norm 1 × 8192"
+    small = []
+    for card in ("h100", "h200"):
+        monkeypatch.setenv("VECADD_CARD", card)
+        small += [leads()[case] for case in (*cases, "add_rms_norm 64 × 4096")]
+    assert all(row["fastest_peer"].endswith("PDL") for row in small)
+    over = [row["over_fastest"] for row in small]
+    PAGE.gives("they are # to # times as fast as the best peer", min(over), max(over))

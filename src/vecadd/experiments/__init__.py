@@ -132,6 +132,7 @@ from vecadd.experiments.widths import (
 from vecadd.records.card import Card
 from vecadd.records.store import chosen_record
 from vecadd.timing.device import current_card
+from vecadd.timing.leads import at_their_best as at_their_best
 from vecadd.timing.leads import leads as leads
 from vecadd.timing.live import is_live
 

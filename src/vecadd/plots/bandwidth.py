@@ -30,7 +30,7 @@ def draw_bandwidth(result: Measured, title: str | None = None) -> Picture:
     sizes = grouped(result.rows, "n")
     last = sizes[max(sizes)]
     best = max(column(last, "of_ceiling"))
-    title = title or f"The fastest of these reaches {best:.0%} of the DRAM ceiling"
+    title = title or f"The fastest reaches {best:.0%} of the ceiling for an add"
     figures = ", ".join(f"{r['kernel']} {r['gb_per_s']:,.0f}" for r in last)
     if len(sizes) == 1:
         alt = f"Bars of bandwidth in GB/s: {figures}."

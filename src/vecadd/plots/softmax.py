@@ -45,6 +45,7 @@ _PEERS = {
     "vecadd": (RED, "o"),
     "eager": (colour("eager"), "x"),
     "torch.compile": (colour("torch.compile"), "s"),
+    "torch.compile, stock timer": (colour("torch.compile"), "|"),
     "Triton": (GREEN, "^"),
     "Liger": (ORANGE, "v"),
 }
@@ -179,14 +180,15 @@ def tritons(ax: Axes, result: Measured) -> None:
     "A mark for the bandwidth of each of five softmaxes, on each shape. On rows of "
     "1,024 to 32,768 elements, the fastest few are close together. On the other "
     "shapes, vecadd is clearly faster than the other four.",
-    height=3.9,
+    height=4.1,
 )
 def peers(ax: Axes, result: Measured) -> None:
     """A mark for each library on each shape, by the graph method."""
     rows = [r for r in result.rows if r["method"] == "graph" and "gb_per_s" in r]
     cases = list(grouped(rows, "case"))
-    for name, own in grouped(rows, "kernel").items():
-        ink, marker = _PEERS[name]
+    for name, (ink, marker) in _PEERS.items():
+        if not (own := [row for row in rows if row["kernel"] == name]):
+            continue
         heights = [cases.index(row["case"]) for row in own]
         rates, fill = column(own, "gb_per_s"), ink if name == "vecadd" else "none"
         label = "our Triton" if name == "Triton" else name
@@ -194,14 +196,14 @@ def peers(ax: Axes, result: Measured) -> None:
     ceiling = ceiling_of(rows)
     ax.axvline(ceiling, **CEILING_LINE)
     at = ceiling, len(cases) - 1
-    note(ax, "DRAM ceiling", at, (-4, -3), ha="right", bbox=WHITE_BOX)
+    note(ax, "ceiling for an add", at, (-4, -3), ha="right", bbox=WHITE_BOX)
     label_rows(ax, [c.removeprefix("softmax ") for c in cases])
-    ax.set(xlim=(0, 1.03 * ceiling), ylim=(len(cases) - 0.5, -1.5))
+    ax.set(xlim=(0, 1.03 * ceiling), ylim=(len(cases) - 0.5, -2.1))
     ax.set(xlabel="effective bandwidth (GB/s)", ylabel="rows × length")
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.grid(axis="y")
     spacing = {"handletextpad": 0, "columnspacing": 0.6, "borderaxespad": 0}
-    ax.legend(ncols=len(_PEERS), loc="upper left", fontsize=9, **spacing)
+    ax.legend(ncols=3, loc="upper left", fontsize=9, **spacing)
 
 
 def _by_row_length(

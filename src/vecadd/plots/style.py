@@ -52,6 +52,7 @@ _RC = {
     "lines.linewidth": 1.8,
     "lines.markersize": 4.5,
 }
+_WHOSE_TITLE = "The title is what the book's cards show."
 _WIDTH = 6.6  # inches
 Extra = ParamSpec("Extra")
 
@@ -182,7 +183,7 @@ def side_by_side(
 
 def _ask_reader_to_compare(figure: Figure, results: Sequence[Measured]) -> None:
     if any(result.live for result in results):
-        footnote(figure, "The title is what the book's cards show. Does yours agree?")
+        footnote(figure, f"{_WHOSE_TITLE} Does yours agree?")
 
 
 def conditions(result: Measured, before_size: str = ", ") -> str:
@@ -198,7 +199,7 @@ def conditions(result: Measured, before_size: str = ", ") -> str:
 def provenance(result: Measured) -> str:
     """Say where a result is from, for a figure whose title states a finding."""
     if result.live:
-        return f"{conditions(result)}.\nThe title is what the book's cards show."
+        return f"{conditions(result)}.\n{_WHOSE_TITLE}"
     return f"{conditions(result)}."
 
 
@@ -244,10 +245,10 @@ def label_rows(ax: Axes, labels: Collection[str]) -> None:
 
 
 def bandwidth_axis(ax: Axes, rows: Sequence[Row]) -> None:
-    """Make the vertical axis show GB/s from zero, and draw the DRAM ceiling."""
+    """Make the vertical axis show GB/s from zero, and draw the ceiling for an add."""
     ceiling = ceiling_of(rows)
     ax.axhline(ceiling, **CEILING_LINE)
-    note(ax, "DRAM ceiling", (0.01, ceiling), (0, 3), ax.get_yaxis_transform())
+    note(ax, "ceiling for an add", (0.01, ceiling), (0, 3), ax.get_yaxis_transform())
     ax.set_ylim(0, 1.09 * max(ceiling, *column(rows, "gb_per_s")))
     ax.set_ylabel("bandwidth (GB/s)")
     ax.yaxis.set_major_formatter("{x:,.0f}")

@@ -125,10 +125,10 @@ def programs(ax: Axes, result: Measured) -> None:
 
 @chart(
     "On an H100, torch.compile is as fast as all five of our kernels",
-    "Bars for eager PyTorch, torch.compile and our kernel, in each of five cases. "
-    "Eager PyTorch is far below the ceiling in every case. The other two are "
+    "Bars for eager PyTorch, torch.compile with each timer, and our kernel, in five "
+    "cases. Eager PyTorch is far below the ceiling in every case. The others are "
     "about equal, and near the ceiling.",
-    height=5.6,
+    height=6.4,
 )
 def times(ax: Axes, result: Measured) -> None:
     """A group of bars for each case, as shares of the ceiling."""
@@ -148,7 +148,7 @@ def times(ax: Axes, result: Measured) -> None:
     ax.set_xlabel("bytes needed ÷ time (% of the ceiling)")
     ax.tick_params(axis="y", length=0)
     ax.axvline(100, **CEILING_LINE)
-    words = f"DRAM ceiling, {ceiling_of(result.rows):,.0f} GB/s"
+    words = f"ceiling for an add, {ceiling_of(result.rows):,.0f} GB/s"
     note(ax, words, (100, -1), (-3, 0), ha="right", va="center")
 
 
@@ -184,7 +184,7 @@ def roofline(
         for kernel, style in _MARKS.items():
             if kernel in at:
                 ax.plot(*at[kernel], color=_ink(kernel), label=kernel, **style)
-        if name == "norm and back":  # on its left, the label would name the gate
+        if name == "norm + backward":  # on its left, the label would name the gate
             note(ax, name, at["ours"], (9, -6), va="center", color=BLUE)
         else:
             note(ax, name, at["ours"], (-10, 5), ha="right", color=BLUE)

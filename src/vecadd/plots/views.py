@@ -70,6 +70,15 @@ def tile() -> Picture:
     )
 
 
+# For each library, how far below the middle of a row its mark is, and its style.
+_LIBRARY_MARKS: dict[str, tuple[float, dict[str, Any]]] = {
+    "vecadd.add": (0.24, {"marker": "o", "ms": 6}),
+    "torch.add": (-0.24, {"marker": "s", "ms": 6}),
+    "torch.compile": (0, {"marker": "D", "ms": 5}),
+    "torch.compile, stock timer": (0, {"marker": "D", "ms": 8.5, "mfc": "none"}),
+}
+
+
 def layouts(result: Measured) -> Picture:
     """Each library's share of the ceiling, on each layout."""
 
@@ -78,23 +87,17 @@ def layouts(result: Measured) -> Picture:
         for y, rows in enumerate(groups.values()):
             shares = {row["kernel"]: 100 * row["of_ceiling"] for row in rows}
             ax.axhspan(y - 0.4, y + 0.4, color="#f3f3f3", zorder=0)
-            for dy, (kernel, marker) in enumerate(
-                (("torch.add", "s"), ("torch.compile", "D"), ("vecadd.add", "o")), -1
-            ):
+            for kernel, (dy, style) in _LIBRARY_MARKS.items():
                 if kernel in shares:
-                    style: dict[str, Any] = {
-                        "color": colour(kernel),
-                        "ms": 6,
-                        "label": kernel * (y == 0),
-                    }
-                    ax.plot(shares[kernel], y + 0.24 * dy, marker, **style)
+                    at, label = (shares[kernel], y + dy), kernel * (y == 0)
+                    ax.plot(*at, ls="", color=colour(kernel), label=label, **style)
         ax.axvline(100, **CEILING_LINE)
         note(ax, "ceiling", (100, 1), (0, 3), ax.get_xaxis_transform(), ha="center")
         label_rows(ax, list(groups))
         ax.set(xlim=(0, 104), ylim=(len(groups) - 0.4, -0.6))
         ax.set_xlabel("effective bandwidth, as % of the ceiling for an add")
         ax.legend(
-            loc="upper center", bbox_to_anchor=(0.45, -0.2), ncols=3, frameon=False
+            loc="upper center", bbox_to_anchor=(0.45, -0.2), ncols=2, frameon=False
         )
 
     return stacked(
@@ -103,5 +106,5 @@ def layouts(result: Measured) -> Picture:
         "A dot for each library on each layout. vecadd.add and torch.compile are near "
         "the ceiling on all of them. torch.add is far below it on the strided ones.",
         draw,
-        height=1.8 + 0.36 * len(grouped(result.rows, "layout")),
+        height=2.0 + 0.36 * len(grouped(result.rows, "layout")),
     )

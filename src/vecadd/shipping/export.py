@@ -37,7 +37,7 @@ _RETUNED: dict[Kernel, tuple[CudaKernel | TritonKernel, str]] = {
 }
 _NOTE = """\
 # The book's {}, but with {},
-# which an H100 runs slightly faster at the largest size.
+# which was chosen for the largest size on an H100.
 """
 _TEMPLATES = {
     path.stem: path.read_text(encoding="utf-8")

@@ -1,12 +1,35 @@
-"""Summarises a comparison with other libraries in one row for each case."""
+"""Summarises a comparison with other libraries, each timed with several settings."""
 
 from dataclasses import replace
 
+from vecadd.display import Row
+from vecadd.timing.compiler_peers import STOCK
 from vecadd.timing.result import Result
 from vecadd.timing.timers import verdict
 
 _TORCH = "eager", "torch.compile"
 _COLUMNS = "case", "time_us", "of_peak", "over_torch", "fastest_peer", "over_fastest"
+
+
+def at_their_best(result: Result) -> Result:
+    """Keep each library's fastest setting in each case, under the library's own name.
+
+    The row of torch.compile with its stock timer is kept too, as it is.
+    """
+    groups: dict[tuple[object, ...], list[Row]] = {}
+    for row in (row for row in result.rows if "time_us" in row):
+        case = row.get("case"), row.get("layout"), row["dtype"], row["method"]
+        names = [STOCK] * (row["kernel"] == STOCK) + [_library(row)]
+        for name in names:
+            groups.setdefault((*case, name), []).append(row | {"kernel": name})
+    rows = [min(group, key=lambda row: row["time_us"]) for group in groups.values()]
+    beside = result.beside and at_their_best(result.beside)
+    return replace(result, rows=rows, beside=beside)
+
+
+def _library(row: Row) -> str:
+    """Return the name of a row without its setting, which follows a comma."""
+    return str(row["kernel"]).partition(",")[0]
 
 
 def leads(result: Result, method: str = "graph") -> Result:
@@ -20,7 +43,7 @@ def leads(result: Result, method: str = "graph") -> Result:
     for ours in (row for row in timed if row["kernel"] == "vecadd"):
         peers = [r for r in timed if r["case"] == ours["case"] and r is not ours]
         peers.sort(key=lambda row: row["time_us"])
-        best, best_torch = peers[0], next(r for r in peers if r["kernel"] in _TORCH)
+        best, best_torch = peers[0], next(r for r in peers if _library(r) in _TORCH)
         figures = ours["time_us"], ours["spread"], best["time_us"], best["spread"]
         rows.append(
             {key: ours[key] for key in ("case", "method", "time_us")}

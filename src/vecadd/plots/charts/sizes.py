@@ -21,7 +21,7 @@ from vecadd.plots.style import (
 @chart(
     "As arrays grow, the launch, the L2 and the DRAM set the limit",
     "Bandwidth is near zero for small arrays. Warm, it peaks while the arrays "
-    "fit in the L2. All three lines meet under the DRAM ceiling at large sizes.",
+    "fit in the L2. All three lines meet under the ceiling at large sizes.",
     height=4.2,
 )
 def size_sweep(ax: Axes, result: Measured, comparison: Measured) -> None:

@@ -12,6 +12,8 @@ from vecadd.experiments.suspects.raw import launch
 PLACE = 1
 STARTER_FAILS = "your function must refuse tensors of different shapes"
 
+_KERNEL = suspects.FOURTH.replace(label="the kernel")
+
 
 def marks(answer: Answer) -> list[Point]:
     x, y = torch.randn(2, 24, 24, generator=torch.Generator().manual_seed(0)).half()
@@ -20,7 +22,7 @@ def marks(answer: Answer) -> list[Point]:
 
     def raw(a: Tensor, b: Tensor, c: Tensor) -> None:
         seen.extend([a.data_ptr(), b.data_ptr()])
-        launch(suspects.FOURTH, a, b, c, n=a.numel())
+        launch(_KERNEL, a, b, c, n=a.numel())
         written.append(c)
 
     def is_right(a: Tensor, b: Tensor) -> bool:
