@@ -33,10 +33,11 @@ def test_its_lead_over_torch(layout, least):
 
 
 def test_no_library_beats_it_but_on_rows_of_three():
+    (worst,) = PAGE.figures("it is faster, by as much as #%")
     for layout in LAYOUTS:
         ours, peers = times(layout)
         least = 0.995 if layout in ("8191²", "16384²") else 0.98
-        least = 0.93 if layout == "4096²×3 + colour" else least
+        least = 1 / (1 + worst / 100) if layout == "4096²×3 + colour" else least
         assert len(peers) >= 3 and min(peers.values()) / ours >= least, layout
 
 

@@ -230,3 +230,12 @@ def test_most_of_the_lead_goes_when_the_peers_have_pdl():
     says("The lead that remains is about what the prefetch gains")
     (prefetch,) = CHAPTER.figures("the prefetch saves another # µs")
     assert with_pdl - ours == pytest.approx(prefetch, abs=0.15)
+
+
+def test_pdl_slows_one_of_the_compilers_kernels_on_the_h200():
+    _, h200 = ex.against_peers.on_each_card()
+    us = by(h200.where(layout="8192² + row", method="graph"))
+    gives(
+        "takes # µs without PDL, but # µs with it",
+        *(us["torch.compile"], us["torch.compile, PDL"]),
+    )

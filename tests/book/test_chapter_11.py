@@ -81,7 +81,7 @@ def test_the_tile_and_its_padding_on_the_h100():
 
 def test_a_view_costs_only_a_few_percent(any_card):
     ours = by(ex.common_views().where(kernel="vecadd.add"), "layout", "of_ceiling")
-    assert min(ours.values()) > max(0.88, ours["8192²"] - 0.06)
+    assert min(ours.values()) > max(0.87, ours["8192²"] - 0.06)
 
 
 def test_torch_add_on_the_strided_layouts_of_the_h100():

@@ -258,3 +258,9 @@ def test_the_worked_answer():
     gives("takes about # ns", 1 / rate)
     gives("deliver about # bytes", round(in_one, -2))
     gives("at least # elements", round(in_one / 4, -2))
+
+
+def test_triton_is_ahead_on_the_h200s_small_array():
+    _, h200 = ex.sum_against_peers.on_each_card()
+    us = by(h200.where(case=f"sum {SMALL:,}", method="graph"))
+    gives("is even #% faster than ours", 100 * (us["vecadd"] / us["Triton, PDL"] - 1))

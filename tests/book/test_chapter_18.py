@@ -231,8 +231,8 @@ def test_the_compiler_is_level_with_our_kernels_on_the_h100():
 def test_every_setting_for_a_single_row():
     result = ex.norm_against_peers().where(case="add_rms_norm 1 × 8192", method="graph")
     us = {row["kernel"]: row["time_us"] for row in result.rows}
-    (percent,) = figures("PDL brings the short Triton kernel within #% of ours")
-    assert percent - 1 < 100 * (us["Triton, PDL"] / us["vecadd"] - 1) <= percent
+    behind = 100 * (us["Triton, PDL"] / us["vecadd"] - 1)
+    gives("takes only #% longer than ours once it has PDL", behind)
     gives("a kernel that takes # times as long", us[STOCK] / us["torch.compile"])
 
 

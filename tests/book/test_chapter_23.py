@@ -355,8 +355,7 @@ def test_what_our_timer_does_for_the_compiler():
 
     stock, ours = rate(ex.stock_timer_llama()), rate(ex.small_llama())
     CHAPTER.gives(
-        "it writes # tokens a second for the small model at 16 bits, where the figure "
-        "shows #.",
+        "at 16 bits was # tokens a second, where the figure shows #.",
         *(stock, ours),
     )
     CHAPTER.says("Our timer helps the compiler a little")

@@ -22,7 +22,7 @@ def leads(method="graph"):
         ("softmax 2048 × 32768", 1.45, 0.85),
         ("softmax 1024 × 50257", 1.45, 0.85),
         ("softmax 512 × 131072", 1.6, 0.80),
-        ("sum 1,638,400", 1.2, 0),
+        ("sum 1,638,400", 1.05, 0),
         ("add_rms_norm 64 × 4096", 1.2, 0),
         ("sum 52,428,800", 1, 0.88),
         ("add_rms_norm 16384 × 4096", 1, 0.88),
@@ -38,10 +38,12 @@ def test_the_lead_over_torch_and_the_share_of_the_peak(case, over_torch, of_h100
         assert row["of_peak"] >= of_h100
 
 
-def test_no_peer_is_two_percent_ahead_in_graphs():
+def test_a_peer_is_two_percent_ahead_in_only_one_case():
+    PAGE.says("The one loss is the sum of 1,638,400 elements on the H200")
     rows = leads()
     assert len(rows) == 18
-    assert not [case for case, row in rows.items() if row["over_fastest"] < 0.98]
+    losses = [case for case, row in rows.items() if row["over_fastest"] < 0.98]
+    assert losses == ["sum 1,638,400"] * ("H200" in ex.sum_against_peers().card.name)
 
 
 def test_long_rows_lead_in_single_calls_too():

@@ -11,6 +11,7 @@ from vecadd.kernels import LADDER, float4, triton_add
 from vecadd.model.cards import Probes
 from vecadd.records import store
 from vecadd.records.record import load
+from vecadd.timing.compiler_peers import COMPILERS
 
 
 @pytest.fixture
@@ -147,11 +148,11 @@ def test_bench_with_peers(run, recorded):
     kernels = {}
     for row in json.loads(out)["rows"]:
         kernels.setdefault(row["layout"], set()).add(row["kernel"])
-    everyone = {"vecadd.add", "torch.add", "torch.compile", "Triton", "CUB"}
+    everyone = {"vecadd.add", "torch.add", *COMPILERS, "Triton", "Triton, PDL", "CUB"}
     assert kernels == {
         "4096²": everyone,
         "8192², odd offsets": everyone,
-        "4096²×3 + colour": everyone - {"CUB"},
+        "4096²×3 + colour": everyone - {"CUB", "Triton, PDL"},
     }
     assert "8192², transposed" in run("bench", "--peers", "--dtype", "float32")[1]
 
@@ -159,7 +160,7 @@ def test_bench_with_peers(run, recorded):
 def test_bench_with_the_peers_of_the_reductions(run, recorded):
     chosen = "--layout", "sum 1,638", "--layout", "softmax 16384", "--method", "single"
     rows = json.loads(run("bench", "--peers", "--json", *chosen)[1])["rows"]
-    always = "vecadd", "eager", "torch.compile", "Triton"
+    always = "vecadd", "eager", *COMPILERS, "Triton", "Triton, PDL"
     assert {(row["layout"], row["kernel"]) for row in rows} == {
         *(("sum 1,638,400", name) for name in (*always, "CUB")),
         *(("softmax 16384 × 4096", name) for name in (*always, "Liger")),
