@@ -183,3 +183,12 @@ def test_what_needs_the_toolkit_says_so(name, program, monkeypatch, tmp_path, ca
     monkeypatch.setenv("CUDA_HOME", str(tmp_path))
     result = getattr(experiments, name)()
     assert not result.live and f"needs {program}" in capsys.readouterr().out
+
+
+def test_a_case_is_read_under_its_new_name_from_an_older_record():
+    record, name = store.book_record(), "transformer_kernels"
+    entry, new = record.experiments[name], "norm + backward"
+    old = [r | {"case": r["case"].replace(new, "norm and back")} for r in entry.rows]
+    assert old != entry.rows
+    older = replace(record, experiments={name: replace(entry, rows=old)})
+    assert experiments.transformer_kernels.read(older).rows == entry.rows

@@ -67,7 +67,14 @@ class Experiment:
     def read(self, record: Record) -> Result:
         """This experiment's entry in `record`."""
         entry = record.entry(self.name)
-        return Result(entry.rows, record.card, entry.date)
+        rows = [_migrated(row) for row in entry.rows]
+        return Result(rows, record.card, entry.date)
 
     def __repr__(self) -> str:
         return f"<Experiment {self.name}: {self.method}>"
+
+
+def _migrated(row: Row) -> Row:
+    """Give a stored case the name that the chapters now use."""
+    renamed = row.get("case") == "norm and back"
+    return row | {"case": "norm + backward"} if renamed else row
