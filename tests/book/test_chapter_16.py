@@ -16,7 +16,6 @@ from vecadd.kernels import sums
 from vecadd.launching.capture import captured
 from vecadd.launching.routing import Route, Target
 from vecadd.timing.counters import METRICS
-from vecadd.tuned.plans import plan_sum
 
 pytestmark = pytest.mark.usefixtures("recorded")
 CHAPTER = Chapter(16)
@@ -24,6 +23,7 @@ says, gives, figures = CHAPTER.says, CHAPTER.gives, CHAPTER.figures
 TREES = "divergent", "strided", "tree"
 COARSENED = "wide", "block_atomic", "last_block"
 BLOCKS = LARGE // 256
+WAVEFRONTS = {"divergent": 95, "strided": 95, "tree": 25}  # of one block's loads
 
 
 def times(n=LARGE):
@@ -40,15 +40,6 @@ def floor():
 
 def atomics_a_nanosecond():
     return ex.throughputs().row(work="contended pass")["per_ns"]
-
-
-def wavefronts():
-    """The wavefronts of one block's loads, as the chapter works them out."""
-    _, divergent, _, tree = figures(
-        "2 × # + 1 = # for `divergent`, and 2 × # + 1 = # for `tree`"
-    )
-    (strided,) = figures("`strided` also needs # in all")
-    return dict(zip(TREES, (divergent, strided, tree), strict=True))
 
 
 def launches_of(run):
@@ -88,27 +79,23 @@ def test_the_counters_are_those_of_the_experiment():
     says(*(f"`{METRICS[key]}`" for key in ("shared_load_wavefronts", "instructions")))
 
 
-def test_the_wavefronts_are_those_worked_out_by_hand(any_card):
-    counted, each = by(ex.tree_counters(), value="shared_load_wavefronts"), wavefronts()
+def test_the_wavefronts_are_those_that_the_chapter_predicts(any_card):
+    counted = by(ex.tree_counters(), value="shared_load_wavefronts")
     for name in TREES:
-        assert counted[name] == pytest.approx(each[name] * BLOCKS, rel=0.05)
+        assert counted[name] == pytest.approx(WAVEFRONTS[name] * BLOCKS, rel=0.05)
     gives(
-        "has # blocks, so we expect # million wavefronts for `divergent` and for "
-        "`strided`, and # million",
-        BLOCKS,
-        *(each[name] * BLOCKS / 1e6 for name in ("strided", "tree")),
+        "But # boxes of the picture have work in `divergent`, and only # in `tree`",
+        *((WAVEFRONTS[name] - 1) / 2 for name in ("divergent", "tree")),
     )
-    steps = figures("the eight steps need #, #, #, #, #, #, # and # wavefronts")
-    gives("Those add up to #,", sum(steps))
-    assert 2 * sum(steps) + 1 == each["strided"]
-    gives("2 × # + 1", *((each[name] - 1) / 2 for name in ("divergent", "tree")))
+    says("about a quarter as many wavefronts")
+    assert round(counted["divergent"] / counted["tree"]) == 4
 
 
 @pytest.mark.parametrize("name", TREES)
 def test_the_simulator_counts_the_same_wavefronts(name):
     rows = vecadd.trace(sums.RUNGS[name], inputs=(torch.ones(256),)).shared.rows
     loads = sum(row["wavefronts"] for row in rows if row["kind"] == "load")
-    assert loads == wavefronts()[name]
+    assert loads == WAVEFRONTS[name]
 
 
 def test_the_trees_times_follow_their_instructions():
@@ -177,16 +164,6 @@ def test_one_launch_is_no_faster_than_two():
     assert max(small) - min(small) < 1
 
 
-def test_the_two_parts_of_the_gap_to_the_floor():
-    large, small = (times(n)["last_block"] for n in (LARGE, SMALL))
-    rate = 4 * (LARGE - SMALL) / (large - small) / 1e3
-    reading = 4 * LARGE / rate / 1e3
-    gives("still # µs slower than the floor", times()["wide"] - floor())
-    gives("Where do the # µs go", large - floor())
-    gives("line is # GB/s, which is #% of", round(rate, -1), 100 * rate / peak())
-    gives("accounts for # µs. The other # µs", reading - floor(), large - reading)
-
-
 def test_running_totals_stop_growing_and_trees_do_not(any_card):
     def line(order, accumulator, value="error"):
         rows = ex.sum_errors().where(order=order, accumulator=accumulator)
@@ -218,16 +195,18 @@ def test_only_atomic_additions_change_from_run_to_run(any_card):
     assert len(steady) > 1
 
 
-def test_a_thread_of_the_packages_sum_has_four_loads():
-    says("Each thread starts four 16-byte loads")
-    assert plan_sum(torch.empty(LARGE, device="meta"), 90).steps[0].options[1] == 4
-
-
 def test_the_lead_over_the_peers():
     graph, single = (ex.leads(ex.sum_against_peers(), m) for m in ("graph", "single"))
     large = graph.row(case=f"sum {LARGE:,}")
     gives("`vecadd.sum` reaches #% of the peak", 100 * large["of_peak"])
     gives("peer is only #% behind", 100 * (large["over_fastest"] - 1))
+    says("That peer is our own Triton kernel")
+    assert large["fastest_peer"].startswith("Triton")
+    us = by(ex.sum_against_peers().where(case=large["case"], method="graph"))
+    gives(
+        "CUB takes #% longer than `vecadd.sum`, and eager PyTorch #% longer",
+        *(100 * (us[peer] / us["vecadd"] - 1) for peer in ("CUB", "eager")),
+    )
     says("ties with the fastest peer on both small", "a fraction of a microsecond")
     for case in "sum 4,096", f"sum {SMALL:,}":
         ours = graph.row(case=case)

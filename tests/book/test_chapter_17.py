@@ -66,19 +66,11 @@ def test_the_h100s_eager_times():
     assert [share["subtract"], share["divide"]] == pytest.approx([0.5] * 2, abs=0.05)
 
 
-def test_the_rows_in_progress():
+def test_the_longest_rows_in_progress_do_not_fit_in_the_l2():
+    says("fit in the L2 cache, and the longest rows do not")
     card = ex.softmax_lengths().card
-    gives(
-        "has # MiB of L2 cache and # SMs, and each SM can run # threads",
-        *(card.l2_bytes / 2**20, card.sms, card.threads_per_sm),
-    )
     rows = card.sms * card.threads_per_sm // 1024
-    gives("is working on # rows", rows)
-    gives(
-        "A row of # elements has # KiB, so together they have # MiB",
-        *(32768, 64, rows * 64 / 1024),
-        *(131072, 256, rows * 256 / 1024),
-    )
+    assert rows * 2 * 32768 < card.l2_bytes < rows * 2 * 131072
     n = ex.softmax_lengths().rows[0]["n"]
     gives("the same # MiB of data", 2 * n / 2**20)
     gives("only # of the longest rows, and # warps", n / 2**18, n / 2**18)
@@ -96,7 +88,7 @@ def test_three_reads_by_a_warp_and_by_a_block(any_card):
 
 
 def test_the_h100s_caches_evict_rows_that_would_fit():
-    low, high = figures("would be slow on rows of # to # elements")
+    low, high = figures("is slow on rows of # to # elements")
     us = {cols: at(cols)["block_per_row"] for cols in HELD}
     assert [cols for cols in HELD if us[cols] > 1.2 * max(us[1024], us[16384])] == [
         cols for cols in HELD if low <= cols <= high
@@ -123,13 +115,8 @@ def test_the_registers_that_each_row_needs():
     says(f"one_pass<{softmaxes.packs_for(4096, threads)}><<<rows, {threads}>>>")
 
 
-def test_nearly_every_stl_is_one_register_and_none_is_in_a_loop():
-    says("Nearly every `STL` here stores one 4-byte register, and each runs only once")
-    for code in sass(8), sass(16):
-        assert code.count("STL ") > 0.97 * code.count("STL")
-        before_exit = code[: code.rindex("EXIT")]
-        for jump in re.finditer(r"BRA .*?(\.L_x_\d+)", before_exit):
-            assert f"{jump[1]}:" in code[jump.end() :]
+def test_the_spills_start_early_and_are_not_in_the_ptx():
+    says("starts to spill before it has even issued all of its loads")
     assert sass(8).index("STL") < sass(8).rindex("LDG")
     assert ".local" not in softmaxes.holding(softmaxes.one_pass, 8).ptx()
 
@@ -176,16 +163,9 @@ def test_a_cluster_is_fastest_only_where_a_block_spills(any_card):
         assert us["cluster_per_row"] > steps()["a copy"]
 
 
-def test_triton_keeps_up_on_the_h100():
-    (percent,) = figures("lines of Triton are within #%")
-    worst = max(at(cols)["triton_row"] / at(cols)["in_registers"] for cols in HELD)
-    assert percent - 1 < 100 * (worst - 1) <= percent
-
-
 def test_triton_slows_down_at_the_same_length(any_card):
     for name in "triton_row", "in_registers":
         assert at(65536)[name] > 1.3 * at(32768)[name]
-    assert at(2**18)["triton_online"] == pytest.approx(at(2**18)["online"], rel=0.2)
 
 
 @pytest.mark.sweep
@@ -205,17 +185,6 @@ def test_the_package_takes_a_block_then_a_cluster_then_two_reads():
     assert len(launches(2**20)) == 2
 
 
-def test_our_cluster_has_a_fence_and_the_packages_has_none():
-    x = torch.zeros(1, 131072).half()
-
-    def ours(x):
-        softmaxes.in_cluster[8, 512](x, torch.empty_like(x), x.shape[1])
-
-    says("`MEMBAR.ALL.GPU` in the SASS")
-    assert "MEMBAR.ALL.GPU" in vecadd.trace(ours, inputs=(x,)).sass()
-    assert "MEMBAR" not in vecadd.trace(vecadd.softmax, inputs=(x,)).sass()
-
-
 def leads_by_length():
     rows = ex.leads(ex.softmax_against_peers()).rows
     return {int(re.findall(r"× (\d+)", row["case"])[0]): row for row in rows}
@@ -227,6 +196,13 @@ def test_the_h100s_best_peer_is_level_on_rows_of_medium_length():
     leads = [row["over_fastest"] for row in level]
     assert leads == pytest.approx([1] * 4, abs=percent / 100)
     assert max(leads) > 1 + (percent - 1) / 100
+
+
+def test_triton_falls_behind_sooner_on_the_h200():
+    _, h200 = ex.softmax_against_peers.on_each_card()
+    lead = ex.leads(h200).row(case="softmax 2048 × 32768")
+    assert lead["fastest_peer"].startswith("Triton")
+    gives("on the H200 it takes #% longer", 100 * (lead["over_fastest"] - 1))
 
 
 def test_pytorch_on_rows_of_medium_length():

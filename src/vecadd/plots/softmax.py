@@ -38,8 +38,6 @@ _INKS = {
     "online": SKY,
     "in_registers": BLUE,
     "cluster_per_row": VIOLET,
-    "triton_row": GREEN,
-    "triton_online": colour("triton_autotuned"),
 }
 _PEERS = {
     "vecadd": (RED, "o"),
@@ -161,18 +159,6 @@ def designs(ax: Axes, result: Measured) -> None:
     """Compare the CUDA kernels that give each row at least a block."""
     kernels = "block_per_row", "online", "in_registers", "cluster_per_row"
     _by_row_length(ax, result, kernels, reads=(2, 3))
-
-
-@chart(
-    "Triton runs out of registers at the same length as CUDA",
-    "Bandwidth against the length of a row. The line of triton_row follows that of "
-    "in_registers, and both drop steeply after 32,768 elements. On the longest rows, "
-    "triton_online is about as fast as the online kernel in CUDA.",
-)
-def tritons(ax: Axes, result: Measured) -> None:
-    """Compare the two Triton kernels with the CUDA kernels of the same design."""
-    kernels = "in_registers", "triton_row", "online", "triton_online"
-    _by_row_length(ax, result, kernels, reads=(2,))
 
 
 @chart(
