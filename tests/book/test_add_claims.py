@@ -79,3 +79,11 @@ def test_the_lead_over_peers_with_pdl_is_that_of_the_two_cards():
         us = by(result.where(layout="1024²", method="graph"))
         leads += [min(us["Triton, PDL"], us["torch.compile, PDL"]) / us["vecadd.add"]]
     PAGE.gives("it is # to # times as fast as the best peer", min(leads), max(leads))
+
+
+def test_each_timer_loses_on_the_row_that_the_page_names():
+    PAGE.says('slower kernel for "256×64×55² + channel"', "a slower one for 8192²")
+    stock, ours = "torch.compile, stock timer", "torch.compile"
+    (_, channel), (_, square) = times("256×64×55² + channel"), times("8192²")
+    assert channel[stock] > 1.05 * channel[ours]
+    assert square[ours] > 1.05 * square[stock]

@@ -144,3 +144,16 @@ def test_the_timing_code_runs(device, monkeypatch, capsys):
     exec(code, names := {})
     assert capsys.readouterr().out.count("GB/s") == 2
     assert torch.equal(names["c"], names["a"].T + names["b"])
+
+
+def test_how_much_of_the_lead_at_an_offset_is_pdl_and_how_near_cub_is():
+    (aligned,) = CHAPTER.figures("about #% faster on aligned arrays")
+    for views in ex.common_views.on_each_card():
+        us = by(views.where(layout="8192²"))
+        assert abs(100 * (us["torch.add"] / us["vecadd.add"] - 1) - aligned) < 0.4
+    results = ex.against_peers.on_each_card()
+    times = (by(each.where(layout=OFFSET, method="graph")) for each in results)
+    CHAPTER.gives(
+        "it is #% behind us on the H100, and #% on the H200",
+        *(100 * (us["CUB"] / us["vecadd.add"] - 1) for us in times),
+    )

@@ -341,3 +341,19 @@ def test_the_conversion_must_come_before_the_product(offset, passes, tmp_path):
     report = runpy.run_path(str(script))["report"]
     assert report.passed == passes, report
     assert passes or "index-overflow" in str(report)
+
+
+def test_the_limits_of_the_lead_on_a_single_row():
+    h100, h200 = ex.norm_against_peers.on_each_card()
+    case = "add_rms_norm 1 × 8192"
+    says("the table counts all three as ties", "the two are tied")
+    assert [row["verdict"] for row in ex.leads(h100).rows[2:]] == ["tie"] * 3
+    assert ex.leads(h100, "single").row(case=case)["verdict"] == "tie"
+    ours, (most,) = ex.leads(h100).row(case=case), figures("is less than # µs, and")
+    assert ours["time_us"] * (ours["over_fastest"] - 1) < most
+    says("On the H200, the two timers gave the same speed")
+    stock, tuned = (
+        h200.row(case=case, method="graph", kernel=kernel)["time_us"]
+        for kernel in (STOCK, "torch.compile")
+    )
+    assert abs(stock / tuned - 1) < 0.01

@@ -257,3 +257,13 @@ def test_the_profilers_example_runs(device, tmp_path, monkeypatch, capsys):
     exec(f"import torch\n{code}", {"llama": llama})
     assert "aten::" in capsys.readouterr().out
     assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+
+
+def test_what_gains_nothing_on_the_h100():
+    says("the four rows of `torch.compile` differ by less than their spread")
+    prefill = ex.block_times().where(phase="prefill").rows
+    rows = [row for row in prefill if row["way"].startswith("torch.compile")]
+    us = [row["time_us"] for row in rows]
+    assert len(us) == 4 and max(us) / min(us) - 1 < min(r["spread"] for r in rows)
+    says("our kernels are slower than eager PyTorch")
+    assert loops("decode")["our kernels"] > loops("decode")["eager"]

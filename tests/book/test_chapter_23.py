@@ -358,5 +358,7 @@ def test_what_our_timer_does_for_the_compiler():
         "at 16 bits was # tokens a second, where the figure shows #.",
         *(stock, ours),
     )
+    plain = ex.stock_timer_llama().row(way="torch.compile")["tokens_per_s"]
+    CHAPTER.gives("stock timer and no PDL, it was #.", plain)
     CHAPTER.says("Our timer helps the compiler a little")
     assert 1 < ours / stock < 1.1

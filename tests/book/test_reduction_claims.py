@@ -39,7 +39,7 @@ def test_the_lead_over_torch_and_the_share_of_the_peak(case, over_torch, of_h100
 
 
 def test_a_peer_is_two_percent_ahead_in_only_one_case():
-    PAGE.says("The one loss is the sum of 1,638,400 elements on the H200")
+    PAGE.says("The one loss among them is the sum of 1,638,400 elements on the H200")
     rows = leads()
     assert len(rows) == 18
     losses = [case for case, row in rows.items() if row["over_fastest"] < 0.98]
@@ -75,6 +75,22 @@ def test_the_range_of_the_lead_on_long_rows_is_that_of_the_two_cards(monkeypatch
         monkeypatch.setenv("VECADD_CARD", card)
         over += [leads()[f"softmax {shape}"]["over_torch"] for shape in LONG_ROWS]
     PAGE.gives("ours is # to # times as fast as torch", min(over), max(over))
+
+
+def test_the_range_of_the_lead_on_long_rows_over_every_peer(monkeypatch):
+    over = []
+    for card in ("h100", "h200"):
+        monkeypatch.setenv("VECADD_CARD", card)
+        over += [leads()[f"softmax {shape}"]["over_fastest"] for shape in LONG_ROWS]
+    PAGE.gives("the lead is # to # times", min(over), max(over))
+
+
+def test_small_sums_and_norms_tie_in_single_calls():
+    PAGE.says("one call at a time, all of them are ties")
+    rows = leads("single")
+    cases = ["sum 4,096", "sum 1,638,400"]
+    cases += ["add_rms_norm 1 × 8192", "add_rms_norm 64 × 4096"]
+    assert all(rows[case]["verdict"] == "tie" for case in cases)
 
 
 def test_our_own_triton_kernel_is_the_fastest_peer_on_several_long_rows():
