@@ -17,6 +17,7 @@ from vecadd.plots.style import (
     ORANGE,
     Measured,
     canvas,
+    colour,
     column,
     conditions,
     footnote,
@@ -29,7 +30,11 @@ from vecadd.plots.style import (
 
 _SKETCH = "A sketch, not a measurement. Time runs from left to right."
 _LAYER = "project_qkv", "project_add (out)", "project_gate", "project_add (down)"
-_WAYS = {"vecadd.Decoder": BLUE, "torch.compile": ORANGE, "transformers": INK}
+_WAYS = {
+    "vecadd.Decoder": BLUE,
+    "torch.compile": colour("torch.compile"),
+    "transformers": INK,
+}
 
 
 def product_floors(floors: Mapping[int, Sequence[float]], about: str) -> Picture:
