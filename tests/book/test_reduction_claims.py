@@ -8,12 +8,22 @@ from vecadd.experiments.reductions import AGAINST_PEERS
 
 pytestmark = pytest.mark.usefixtures("any_card")
 PAGE = Page("reduction_results")
-LONG_ROWS = "2048 × 32768", "1024 × 50257", "512 × 131072"
+LONG_ROWS = "softmax 2048 × 32768", "softmax 1024 × 50257", "softmax 512 × 131072"
+SMALL = "sum 4,096", "sum 1,638,400", "add_rms_norm 1 × 8192", "add_rms_norm 64 × 4096"
 
 
 def leads(method="graph"):
     results = (experiment() for experiment in AGAINST_PEERS)
     return {r["case"]: r for each in results for r in ex.leads(each, method).rows}
+
+
+def leads_on_both_cards(cases):
+    results = (
+        each for experiment in AGAINST_PEERS for each in experiment.on_each_card()
+    )
+    rows = [row for each in results for row in ex.leads(each).where(case=[*cases]).rows]
+    assert len(rows) == 2 * len(cases)
+    return rows
 
 
 @pytest.mark.parametrize(
@@ -48,8 +58,8 @@ def test_a_peer_is_two_percent_ahead_in_only_one_case():
 
 def test_long_rows_lead_in_single_calls_too():
     rows = leads("single")
-    for shape in LONG_ROWS:
-        assert rows[f"softmax {shape}"]["over_torch"] > 1.3
+    for case in LONG_ROWS:
+        assert rows[case]["over_torch"] > 1.3
 
 
 def test_a_call_costs_the_host_less_than_the_same_in_triton():
@@ -69,28 +79,20 @@ def test_large_inputs_are_as_close_to_the_fastest_peer_as_the_page_says():
     assert all(abs(rows[case]["over_fastest"] - 1) <= percent / 100 for case in cases)
 
 
-def test_the_range_of_the_lead_on_long_rows_is_that_of_the_two_cards(monkeypatch):
-    over = []
-    for card in ("h100", "h200"):
-        monkeypatch.setenv("VECADD_CARD", card)
-        over += [leads()[f"softmax {shape}"]["over_torch"] for shape in LONG_ROWS]
+def test_the_range_of_the_lead_on_long_rows_is_that_of_the_two_cards():
+    over = [row["over_torch"] for row in leads_on_both_cards(LONG_ROWS)]
     PAGE.gives("ours is # to # times as fast as torch", min(over), max(over))
 
 
-def test_the_range_of_the_lead_on_long_rows_over_every_peer(monkeypatch):
-    over = []
-    for card in ("h100", "h200"):
-        monkeypatch.setenv("VECADD_CARD", card)
-        over += [leads()[f"softmax {shape}"]["over_fastest"] for shape in LONG_ROWS]
+def test_the_range_of_the_lead_on_long_rows_over_every_peer():
+    over = [row["over_fastest"] for row in leads_on_both_cards(LONG_ROWS)]
     PAGE.gives("the lead is # to # times", min(over), max(over))
 
 
 def test_small_sums_and_norms_tie_in_single_calls():
     PAGE.says("one call at a time, all of them are ties")
     rows = leads("single")
-    cases = ["sum 4,096", "sum 1,638,400"]
-    cases += ["add_rms_norm 1 × 8192", "add_rms_norm 64 × 4096"]
-    assert all(rows[case]["verdict"] == "tie" for case in cases)
+    assert all(rows[case]["verdict"] == "tie" for case in SMALL)
 
 
 def test_our_own_triton_kernel_is_the_fastest_peer_on_several_long_rows():
@@ -102,12 +104,8 @@ def test_our_own_triton_kernel_is_the_fastest_peer_on_several_long_rows():
         assert second["kernel"].startswith("Triton")
 
 
-def test_the_lead_on_small_inputs_is_that_of_the_two_cards(monkeypatch):
-    cases = "sum 4,096", "sum 1,638,400", "add_rms_norm 1 × 8192"
-    small = []
-    for card in ("h100", "h200"):
-        monkeypatch.setenv("VECADD_CARD", card)
-        small += [leads()[case] for case in (*cases, "add_rms_norm 64 × 4096")]
+def test_the_lead_on_small_inputs_is_that_of_the_two_cards():
+    small = leads_on_both_cards(SMALL)
     assert all(row["fastest_peer"].endswith("PDL") for row in small)
     over = [row["over_fastest"] for row in small]
     PAGE.gives("they are # to # times as fast as the best peer", min(over), max(over))

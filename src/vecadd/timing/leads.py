@@ -19,7 +19,7 @@ def at_their_best(result: Result) -> Result:
     groups: dict[tuple[object, ...], list[Row]] = {}
     for row in (row for row in result.rows if "time_us" in row):
         case = row.get("case"), row.get("layout"), row["dtype"], row["method"]
-        names = [STOCK] * (row["kernel"] == STOCK) + [_library(row)]
+        names = [STOCK, _library(row)] if row["kernel"] == STOCK else [_library(row)]
         for name in names:
             groups.setdefault((*case, name), []).append(row | {"kernel": name})
     rows = [min(group, key=lambda row: row["time_us"]) for group in groups.values()]
