@@ -62,8 +62,8 @@ def require_ordinary(name: str, x: object) -> None:
         raise TypeError(
             f"{name} is {a_type_of(x)}, but must be a torch.Tensor"
             + (
-                ". An elementwise call takes a number only inside a tensor. To launch "
-                "a CUDA kernel with any arguments, write kernel[grid, block](...)."
+                ". To use a number as an input, put it in a tensor. To launch a CUDA "
+                "kernel with these arguments, write kernel[grid, block](...)."
             )
             * (name in ("b", "out") and isinstance(x, int | float))
         )
